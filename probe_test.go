@@ -220,7 +220,7 @@ func TestProbesDoNoHarm(t *testing.T) {
 
 		sent := probes.take()
 		harmless := map[string]string{
-			"ListShards": `"MaxResults":1`, "GetShardIterator": "", "GetRecords": `"Limit":1`, "SubscribeToShard": "shardId-999999999999",
+			"ListShards": `"MaxResults":1`, "GetShardIterator": "", "GetRecords": `"Limit":1`, "SubscribeToShard": "shardId-002147483647",
 			"DescribeTable": "", "GetItem": "", "Scan": `"Limit":1`, "UpdateItem": probe.Impossible, "DeleteItem": probe.Impossible,
 			"PutItem": probe.Impossible + `","Item":{"ShardID":{"S":"shardId-000000000000"}}`,
 		}

@@ -13,8 +13,10 @@ import (
 // socket and starts no goroutine, so it works inside testing/synctest. It is safe
 // for concurrent use.
 //
-// Tables and fan-out consumers are created through the SDK, as the KCL does it.
-// The methods panic on a mistake, such as a stream that was never added.
+// It keeps records for 24 hours. A parameter that it does not implement gets an
+// error that names it. Tables and fan-out consumers are created through the SDK, as
+// the KCL does it. The methods panic on a mistake, such as a stream that was never
+// added.
 type Backend struct {
 	*Client
 	account *fakeaws.Account
@@ -44,8 +46,14 @@ func (b *Backend) AddStream(name string, shards int) { must(b.account.AddStream(
 // Put adds one record for each text, to the stream's open shards in turn.
 func (b *Backend) Put(stream string, data ...string) { must(b.account.Put(stream, data...)) }
 
+// PutTo adds one record for each text to an open shard, such as
+// "shardId-000000000000".
+func (b *Backend) PutTo(stream, shard string, data ...string) {
+	must(b.account.PutTo(stream, shard, data...))
+}
+
 // Reshard splits or merges shards until the stream has that many open ones. The
-// parents stay listed, and can be read to their end.
+// parents stay listed for 24 hours, and can be read to their end.
 func (b *Backend) Reshard(stream string, shards int) { must(b.account.Reshard(stream, shards)) }
 
 func must(err error) {

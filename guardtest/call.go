@@ -26,6 +26,7 @@ type call struct {
 	action      string // as IAM names it
 	region      string
 	consumerARN string
+	shard       string // that it reads, or whose lease it touches
 }
 
 func (c call) isKinesis() bool { return c.Service == detector.Kinesis }
@@ -35,7 +36,9 @@ var signingRegion = regexp.MustCompile(`/([^/]+)/[^/]+/aws4_request`)
 // input holds the fields by which a request names its resources.
 type input struct {
 	StreamName, StreamARN, ConsumerARN, TableName, IndexName string
-	ShardIterator, NextToken                                 string
+	ShardID, ShardIterator, NextToken                        string
+
+	Key, Item struct{ ShardID struct{ S string } }
 
 	RequestItems  map[string]json.RawMessage              // by table
 	TransactItems []map[string]struct{ TableName string } // each under a verb, such as Put
@@ -54,11 +57,14 @@ func readCalls(req *http.Request) ([]call, *http.Request, error) {
 		if err := json.Unmarshal(body, &in); err != nil {
 			return nil, nil, err
 		}
-		req = req.Clone(req.Context())
+		req = req.WithContext(req.Context())
 		req.Body = io.NopCloser(bytes.NewReader(body))
 	}
 
+	streamOfToken, _ := fakeaws.Locate(in.ShardIterator + in.NextToken)
+	_, shardOfIterator := fakeaws.Locate(in.ShardIterator)
 	c := call{region: fakeaws.Region, consumerARN: in.ConsumerARN}
+	c.shard = cmp.Or(in.ShardID, shardOfIterator, in.Key.ShardID.S, in.Item.ShardID.S)
 	c.Service, c.Operation = wire.Operation(req)
 	if m := signingRegion.FindStringSubmatch(req.Header.Get("Authorization")); m != nil {
 		c.region = m[1]
@@ -77,7 +83,7 @@ func readCalls(req *http.Request) ([]call, *http.Request, error) {
 		}
 	}
 	if len(calls) == 0 {
-		add(c.Operation, cmp.Or(in.TableName, in.StreamName, in.StreamARN, in.ConsumerARN, fakeaws.StreamOf(in.ShardIterator+in.NextToken)))
+		add(c.Operation, cmp.Or(in.TableName, in.StreamName, in.StreamARN, in.ConsumerARN, streamOfToken))
 	}
 	return calls, req, nil
 }

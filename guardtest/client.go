@@ -7,10 +7,14 @@ package guardtest
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -24,9 +28,37 @@ type Client struct {
 	next aws.HTTPClient
 
 	mu     sync.Mutex
-	rules  []*Rule // oldest first
+	rules  []*ruleInForce // oldest first
 	open   map[*subscription]call
 	stream string // the last one named, for the messages of calls that name none
+}
+
+type ruleInForce struct {
+	Rule
+	dice   *rand.Rand // under the client's lock
+	lifted context.Context
+}
+
+// affects rolls the dice for a call that matches.
+func (r *ruleInForce) affects(c call) bool {
+	return r.matches(c) && (r.Rate == 0 || r.dice.Float64() < r.Rate)
+}
+
+// holdBack waits as long as the rule says.
+func (r *ruleInForce) holdBack(ctx context.Context) error {
+	if r.Hang {
+		select {
+		case <-r.lifted.Done():
+		case <-ctx.Done():
+		}
+	}
+	if r.Delay > 0 {
+		select {
+		case <-time.After(r.Delay):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }
 
 var _ aws.HTTPClient = (*Client)(nil)
@@ -46,16 +78,20 @@ func NewClient(next aws.HTTPClient) *Client {
 func (c *Client) Deny(rule Rule) (allow func()) {
 	must(rule.validate())
 	rule.Operations = slices.Clone(rule.Operations)
+	lifted, lift := context.WithCancel(context.Background())
+	added := &ruleInForce{rule, rand.New(rand.NewPCG(1, 2)), lifted}
 
 	c.mu.Lock()
-	c.rules = append(c.rules, &rule)
-	c.mu.Unlock()
-	c.interrupt()
-
+	defer c.mu.Unlock()
+	c.rules = append(c.rules, added)
+	for s := range c.open {
+		c.interrupt(s, added)
+	}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.rules = slices.DeleteFunc(c.rules, func(r *Rule) bool { return r == &rule })
+		c.rules = slices.DeleteFunc(c.rules, func(r *ruleInForce) bool { return r == added })
+		lift()
 	}
 }
 
@@ -69,26 +105,39 @@ func (c *Client) Do(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("guardtest: reading the request: %w", err)
 	}
 	rule, message := c.ruleFor(calls)
-	switch {
-	case rule == nil:
+	if rule == nil {
 		return c.forward(req, calls[0])
+	}
+	if err := rule.holdBack(req.Context()); err != nil {
+		return nil, err
+	}
+	switch {
 	case rule.InStream:
 		refused := &subscription{upstream: http.NoBody, forget: func() {}}
 		refused.interrupt(rule.code(), message)
 		return wire.Response(req, http.StatusOK, refused), nil
+	case rule.refuses():
+		resp := wire.Error(req, rule.code(), message)
+		resp.StatusCode = cmp.Or(rule.Status, resp.StatusCode)
+		return resp, nil
+	case rule.LoseAnswer:
+		if resp, err := c.next.Do(req); err == nil {
+			_ = resp.Body.Close()
+		}
+		return nil, errors.New("guardtest: connection reset by peer") // the SDK knows it by these words
 	default:
-		return wire.Error(req, rule.code(), message), nil
+		return c.forward(req, calls[0])
 	}
 }
 
-func (c *Client) ruleFor(calls []call) (_ *Rule, message string) {
+func (c *Client) ruleFor(calls []call) (_ *ruleInForce, message string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if calls[0].isKinesis() {
 		c.stream = cmp.Or(calls[0].Name, c.stream)
 	}
 	for _, rule := range c.rules {
-		if i := slices.IndexFunc(calls, rule.matches); i >= 0 {
+		if i := slices.IndexFunc(calls, rule.affects); i >= 0 {
 			return rule, rule.message(calls[i], c.stream)
 		}
 	}
@@ -111,22 +160,20 @@ func (c *Client) forward(req *http.Request, call call) (*http.Response, error) {
 	resp.Body = s
 
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.open[s] = call
-	c.mu.Unlock()
-	c.interrupt() // a rule may have come while the request was under way
+	for _, rule := range c.rules {
+		if rule.Rate == 0 { // it came while the request was under way
+			c.interrupt(s, rule)
+		}
+	}
 	return resp, nil
 }
 
-// interrupt sends the errors of InStream rules into the open subscriptions.
-func (c *Client) interrupt() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, rule := range c.rules {
-		for s, call := range c.open {
-			if rule.InStream && rule.matches(call) {
-				s.interrupt(rule.code(), rule.message(call, c.stream))
-				delete(c.open, s)
-			}
-		}
+// interrupt sends the error of an InStream rule into an open subscription.
+func (c *Client) interrupt(s *subscription, rule *ruleInForce) {
+	if call, open := c.open[s]; open && rule.InStream && rule.affects(call) {
+		s.interrupt(rule.code(), rule.message(call, c.stream))
+		delete(c.open, s)
 	}
 }

@@ -2,14 +2,20 @@ package guardtest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fakeaws"
-	"github.com/kclguard/kclguard/internal/setting"
 )
 
 // Codes for a [Rule], each with a message in the form that AWS gives it.
@@ -21,7 +27,7 @@ const (
 	Throttled           = "ProvisionedThroughputExceededException"
 )
 
-// Rule says which calls to refuse, and how. The zero rule refuses every call for
+// Rule says which calls to spoil, and how. The zero rule refuses every call for
 // a missing permission.
 type Rule struct {
 	// Operations are names such as "GetRecords". Empty means all.
@@ -44,24 +50,82 @@ type Rule struct {
 	// event stream, after a 200, as Kinesis does with KMS errors. It also ends the
 	// subscriptions that are open.
 	InStream bool
+
+	// Shard, such as "shardId-000000000000", limits the rule to the calls that read
+	// that shard or touch its lease. Only on a [Backend] does GetRecords show its
+	// shard. Empty means all.
+	Shard string
+
+	// Rate is the share of the matching calls that the rule affects, from 0 to 1. They
+	// are picked at random, in the same way on every run. Zero means all.
+	Rate float64
+
+	// Status is the error's HTTP status. Zero means 400. From 500 on, an empty Code
+	// means "InternalFailure".
+	Status int
+
+	// Delay holds a call back for that long, and Hang until the rule is lifted. The
+	// call then goes ahead, unless the rule also has a Code, a Message or a Status.
+	// Both end with the call's context.
+	Delay time.Duration
+	Hang  bool
+
+	// LoseAnswer lets the call take effect, and then breaks the connection.
+	LoseAnswer bool
 }
 
-var validTarget = regexp.MustCompile(`^(stream|table)/[^*]*\*?$`)
+var (
+	validTarget = regexp.MustCompile(`^(stream/[\w.-]+|table/[\w.-]+(/index/[\w.-]+)?|(stream|table)/[\w./-]*\*)$`)
+	validShard  = regexp.MustCompile(`^shardId-\d{12}$`)
+
+	clientOf        = map[string]reflect.Type{"stream": reflect.TypeFor[*kinesis.Client](), "table": reflect.TypeFor[*dynamodb.Client]()}
+	callsOnOneShard = []string{"GetShardIterator", "GetRecords", subscribeToShard, "GetItem", "PutItem", "UpdateItem", "DeleteItem"}
+)
+
+// isOperation reports whether the SDK has an operation on a "stream" or a "table".
+func isOperation(name, on string) bool {
+	method, found := clientOf[on].MethodByName(name)
+	return found && method.Type.IsVariadic()
+}
 
 func (r *Rule) validate() error {
-	for _, operation := range r.Operations {
-		if !setting.IsOperation(operation) {
-			return fmt.Errorf("Rule.Operations has %q: want a name such as GetRecords", operation)
-		}
-		if r.InStream && operation != subscribeToShard {
-			return fmt.Errorf("Rule.InStream is set, but %s has no event stream", operation)
-		}
-	}
-	if r.Target != "" && !validTarget.MatchString(r.Target) {
+	on, _, _ := strings.Cut(r.Target, "/")
+	switch {
+	case r.Target != "" && !validTarget.MatchString(r.Target):
 		return fmt.Errorf("Rule.Target is %q: want stream/NAME or table/NAME, with at most a final *", r.Target)
+	case r.Shard != "" && !validShard.MatchString(r.Shard):
+		return fmt.Errorf("Rule.Shard is %q: want an ID such as shardId-000000000000", r.Shard)
+	case !(r.Rate >= 0 && r.Rate <= 1):
+		return fmt.Errorf("Rule.Rate is %v: want 0 to 1", r.Rate)
+	case r.Status != 0 && (r.Status < 400 || r.Status > 599):
+		return fmt.Errorf("Rule.Status is %d: want 400 to 599", r.Status)
+	case r.Delay < 0:
+		return fmt.Errorf("Rule.Delay is %v: want none, or more", r.Delay)
+	case r.InStream && (on == "table" || r.Status != 0 || r.holdsBack() || r.LoseAnswer):
+		return errors.New("Rule.InStream is set: want no table as Target, and no Status, Delay, Hang or LoseAnswer")
+	case r.LoseAnswer && r.hasError():
+		return errors.New("Rule.LoseAnswer is set: want no Code, Message or Status, since no answer arrives")
+	}
+	for _, operation := range r.Operations {
+		switch {
+		case !isOperation(operation, "stream") && !isOperation(operation, "table"):
+			return fmt.Errorf("Rule.Operations has %q: want an operation of Kinesis or DynamoDB, such as GetRecords", operation)
+		case on != "" && !isOperation(operation, on):
+			return fmt.Errorf("Rule.Target is a %s, but %s is no call to one", on, operation)
+		case r.InStream && operation != subscribeToShard:
+			return fmt.Errorf("Rule.InStream is set, but %s has no event stream", operation)
+		case r.Shard != "" && !slices.Contains(callsOnOneShard, operation):
+			return fmt.Errorf("Rule.Shard is set, but %s names no shard", operation)
+		}
 	}
 	return nil
 }
+
+func (r *Rule) holdsBack() bool { return r.Hang || r.Delay > 0 }
+
+func (r *Rule) hasError() bool { return r.Code != "" || r.Message != "" || r.Status != 0 }
+
+func (r *Rule) refuses() bool { return r.hasError() || !r.holdsBack() && !r.LoseAnswer }
 
 func (r *Rule) matches(c call) bool {
 	if len(r.Operations) > 0 && !slices.Contains(r.Operations, c.Operation) || r.InStream && c.Operation != subscribeToShard {
@@ -69,6 +133,8 @@ func (r *Rule) matches(c call) bool {
 	}
 	prefix, wildcard := strings.CutSuffix(r.Target, "*")
 	switch {
+	case r.Shard != "" && r.Shard != c.shard:
+		return false
 	case r.Target == "":
 		return true
 	case c.Name == "":
@@ -80,7 +146,12 @@ func (r *Rule) matches(c call) bool {
 	}
 }
 
-func (r *Rule) code() string { return cmp.Or(r.Code, MissingPermission) }
+func (r *Rule) code() string {
+	if r.Status >= http.StatusInternalServerError {
+		return cmp.Or(r.Code, "InternalFailure")
+	}
+	return cmp.Or(r.Code, MissingPermission)
+}
 
 const account = fakeaws.ID
 

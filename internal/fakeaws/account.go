@@ -1,5 +1,5 @@
 // Package fakeaws is Kinesis and DynamoDB in memory, as far as consumers use them.
-// It enforces no permissions and no quotas.
+// It answers as AWS does, or refuses. It enforces no permissions and no quotas.
 package fakeaws
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ type Account struct {
 	mu      sync.Mutex
 	streams map[string]*stream
 	tables  map[string]*table
+	filters map[int]shardFilter // of listings that have a next page
 }
 
 // operation answers the JSON of a request. It runs under the account's lock.
@@ -41,7 +43,7 @@ var operations = map[string]operation{
 	"GetShardIterator":       jsonOperation((*Account).getShardIterator),
 	"GetRecords":             jsonOperation((*Account).getRecords),
 	"DescribeStream":         jsonOperation((*Account).describeStream),
-	"DescribeStreamSummary":  jsonOperation((*Account).describeStream),
+	"DescribeStreamSummary":  jsonOperation((*Account).summarizeStream),
 	"DescribeStreamConsumer": jsonOperation((*Account).describeConsumer),
 	"RegisterStreamConsumer": jsonOperation((*Account).registerConsumer),
 
@@ -51,15 +53,15 @@ var operations = map[string]operation{
 	"PutItem":       onTable((*table).putItem),
 	"UpdateItem":    onTable((*table).updateItem),
 	"DeleteItem":    onTable((*table).deleteItem),
-	"Query":         onTable((*table).search),
-	"Scan":          onTable((*table).search),
+	"Query":         onTable((*table).query),
+	"Scan":          onTable((*table).scan),
 }
 
 func jsonOperation[In, Out any](f func(*Account, In) (Out, error)) operation {
 	return func(a *Account, request []byte) ([]byte, error) {
-		var in In
-		if err := json.Unmarshal(request, &in); err != nil {
-			return nil, apiError{"SerializationException", err.Error()}
+		in, err := decode[In](request)
+		if err != nil {
+			return nil, err
 		}
 		out, err := f(a, in)
 		if err != nil {
@@ -69,11 +71,45 @@ func jsonOperation[In, Out any](f func(*Account, In) (Out, error)) operation {
 	}
 }
 
+// decode refuses a parameter that In lacks, so that none is ignored in silence.
+func decode[In any](request []byte) (in In, _ error) {
+	decoder := json.NewDecoder(bytes.NewReader(request))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&in); err != nil {
+		if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
+			return in, notImplemented("the parameter " + name)
+		}
+		return in, apiError{"SerializationException", err.Error()}
+	}
+	return in, nil
+}
+
+// unused is a parameter that cannot change the answer of an account in memory.
+type unused = json.RawMessage
+
 type apiError struct{ code, message string }
 
 func (e apiError) Error() string { return e.message }
 
 func notFound(message string) error { return apiError{"ResourceNotFoundException", message} }
+
+func invalid(message string) error { return apiError{"ValidationException", message} }
+
+func notImplemented(what string) error {
+	return invalid("the in-memory backend does not implement " + what)
+}
+
+// limit returns how many elements to send: as many as were asked for, up to most.
+func limit(name string, asked *int, most, greatest int) (int, error) {
+	switch {
+	case asked == nil:
+		return most, nil
+	case *asked < 1 || *asked > greatest:
+		return 0, invalid(fmt.Sprintf("Value '%d' at '%s' failed to satisfy constraint: Member must have a value from 1 to %d", *asked, name, greatest))
+	default:
+		return min(*asked, most), nil
+	}
+}
 
 // Do answers a request. It opens no socket.
 func (a *Account) Do(req *http.Request) (*http.Response, error) {

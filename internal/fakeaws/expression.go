@@ -26,10 +26,12 @@ func compare(a, b value) (order int, ok bool) {
 	if a == nil || !maps.EqualFunc(a, b, func(_, _ json.RawMessage) bool { return true }) {
 		return 0, false
 	}
-	x, xOK := new(big.Rat).SetString(a.text())
-	y, yOK := new(big.Rat).SetString(b.text())
-	if a["N"] != nil && xOK && yOK {
-		return x.Cmp(y), true
+	if a["N"] != nil {
+		x, xOK := new(big.Rat).SetString(a.text())
+		y, yOK := new(big.Rat).SetString(b.text())
+		if xOK && yOK {
+			return x.Cmp(y), true
+		}
 	}
 	return strings.Compare(a.text(), b.text()), true
 }
@@ -39,33 +41,57 @@ var token = regexp.MustCompile(`[#:]?\w+|<>|<=|>=|\S`)
 // comparisons lists the orders that each operator accepts.
 var comparisons = map[string][]int{"=": {0}, "<>": {-1, 1}, "<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}}
 
+// placeholders are the parameters that an expression refers to.
+type placeholders struct {
+	ExpressionAttributeNames  map[string]string
+	ExpressionAttributeValues item
+}
+
 // expression evaluates one of DynamoDB's expressions on an item, as it parses it.
 // It knows what lease tables need, and rejects the rest.
 type expression struct {
 	source string
 	tokens []string
-	in     tableInput
+	in     placeholders
 	item   item
 	err    error
 }
 
-func parse(source string, in tableInput, it item) *expression {
+func parse(source string, in placeholders, it item) *expression {
 	return &expression{source: source, tokens: token.FindAllString(source, -1), in: in, item: it}
 }
 
-// holds evaluates a condition. An empty one holds.
-func holds(condition string, in tableInput, it item) (bool, error) {
-	e := parse(condition, in, it)
-	ok := condition == "" || e.or()
+// holds evaluates a condition. A missing one holds.
+func holds(condition *string, in placeholders, it item) (bool, error) {
+	if condition == nil {
+		return true, nil
+	}
+	e := parse(*condition, in, it)
+	ok := e.or()
 	e.expect("")
 	return ok && e.err == nil, e.err
 }
 
-// update returns old as the request's SET and REMOVE clauses leave it.
-func update(in tableInput, old item) (item, error) {
-	changed := maps.Clone(in.Key)
+// project returns the attributes that a projection names. A missing one names all.
+func project(projection *string, in placeholders, it item) (item, error) {
+	if projection == nil {
+		return it, nil
+	}
+	e, part := parse(*projection, in, it), item{}
+	for more := true; more; more = e.accept(",") {
+		if name := e.name(); it[name] != nil {
+			part[name] = it[name]
+		}
+	}
+	e.expect("")
+	return part, e.err
+}
+
+// update returns old as the SET and REMOVE clauses leave it.
+func update(clauses string, in placeholders, key, old item) (item, error) {
+	changed := maps.Clone(key)
 	maps.Copy(changed, old)
-	e := parse(in.UpdateExpression, in, old)
+	e := parse(clauses, in, old)
 	for len(e.tokens) > 0 {
 		set := e.accept("SET")
 		if !set {
@@ -73,6 +99,9 @@ func update(in tableInput, old item) (item, error) {
 		}
 		for more := true; more; more = e.accept(",") {
 			name := e.name()
+			if key[name] != nil {
+				return nil, invalid("Cannot update attribute " + name + ". This attribute is part of the key")
+			}
 			delete(changed, name)
 			if set {
 				e.expect("=")
@@ -154,6 +183,9 @@ func (e *expression) operand() value {
 
 func (e *expression) name() string {
 	name := e.next()
+	if name == "" || name[0] == '#' && e.in.ExpressionAttributeNames[name] == "" {
+		e.reject(name)
+	}
 	return cmp.Or(e.in.ExpressionAttributeNames[name], name)
 }
 

@@ -3,9 +3,11 @@ package fakeaws
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/kclguard/kclguard/internal/arns"
@@ -13,11 +15,14 @@ import (
 
 // Exported fields have the names that they have on the wire.
 
+const retention = 24 * time.Hour
+
 type stream struct {
 	name      string
-	shards    []*shard
-	sequence  int // of the latest record, which also picks the next one's shard
-	consumers map[string]bool
+	created   time.Time
+	shards    []*shard // by number
+	sequence  int      // of the latest record, which also picks the next one's shard
+	consumers map[string]*consumer
 }
 
 type shard struct {
@@ -31,8 +36,11 @@ type shard struct {
 		EndingSequenceNumber   string `json:",omitempty"`
 	}
 
-	low, high *big.Int // its hash keys, from low up to but not including high
-	records   []record
+	low, high     *big.Int // its hash keys, from low up to but not including high
+	opened, ended time.Time
+	children      []*shard
+	records       []record                 // trimmed ones too
+	subscriptions map[string]*subscription // the latest, by consumer
 }
 
 type record struct {
@@ -42,12 +50,27 @@ type record struct {
 	ApproximateArrivalTimestamp float64
 }
 
-func (s *shard) closed() bool { return s.SequenceNumberRange.EndingSequenceNumber != "" }
+func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
+
+// horizon returns the time before which records are gone.
+func horizon() time.Time { return time.Now().Add(-retention) }
+
+func (sh *shard) closed() bool { return !sh.ended.IsZero() }
+
+func (sh *shard) closedBefore(t float64) bool { return sh.closed() && seconds(sh.ended) < t }
+
+func (sh *shard) expired() bool { return sh.closedBefore(seconds(horizon())) }
 
 func (s *stream) arn() string { return arns.Build("kinesis", Region, ID, "stream/"+s.name) }
 
-func (s *stream) addShard(low, high *big.Int, parent, adjacent string) {
-	sh := &shard{ID: fmt.Sprintf("shardId-%012d", len(s.shards)), Parent: parent, Adjacent: adjacent, low: low, high: high}
+// addShard opens a shard, and closes its parents.
+func (s *stream) addShard(low, high *big.Int, parents ...*shard) {
+	sh := &shard{ID: fmt.Sprintf("shardId-%012d", len(s.shards)), low: low, high: high, opened: time.Now(), subscriptions: map[string]*subscription{}}
+	for i, parent := range parents {
+		*[]*string{&sh.Parent, &sh.Adjacent}[i] = parent.ID
+		parent.ended, parent.children = sh.opened, append(parent.children, sh)
+		parent.SequenceNumberRange.EndingSequenceNumber = strconv.Itoa(s.sequence)
+	}
 	sh.HashKeyRange.StartingHashKey = low.String()
 	sh.HashKeyRange.EndingHashKey = new(big.Int).Sub(high, big.NewInt(1)).String()
 	sh.SequenceNumberRange.StartingSequenceNumber = strconv.Itoa(s.sequence)
@@ -61,8 +84,9 @@ func (s *stream) open() []*shard {
 	return open
 }
 
-func (s *stream) close(sh *shard) {
-	sh.SequenceNumberRange.EndingSequenceNumber = strconv.Itoa(s.sequence)
+func (s *stream) put(sh *shard, data string) {
+	s.sequence++
+	sh.records = append(sh.records, record{[]byte(data), sh.ID, s.sequence, seconds(time.Now())})
 }
 
 // AddStream creates a stream.
@@ -72,13 +96,13 @@ func (a *Account) AddStream(name string, shards int) error {
 	if !arns.ValidName(name) || a.streams[name] != nil || shards < 1 {
 		return fmt.Errorf("cannot add stream %q with %d shards: want a new, valid name and at least one shard", name, shards)
 	}
-	s := &stream{name: name, consumers: map[string]bool{}}
+	s := &stream{name: name, created: time.Now(), consumers: map[string]*consumer{}}
 	boundary := func(i int) *big.Int {
 		key := new(big.Int).Lsh(big.NewInt(int64(i)), 128)
 		return key.Div(key, big.NewInt(int64(shards)))
 	}
 	for i := range shards {
-		s.addShard(boundary(i), boundary(i+1), "", "")
+		s.addShard(boundary(i), boundary(i+1))
 	}
 	if a.streams == nil {
 		a.streams = map[string]*stream{}
@@ -97,9 +121,21 @@ func (a *Account) Put(name string, data ...string) error {
 	}
 	open := s.open()
 	for _, text := range data {
-		sh := open[s.sequence%len(open)]
-		s.sequence++
-		sh.records = append(sh.records, record{[]byte(text), sh.ID, s.sequence, float64(time.Now().UnixMilli()) / 1000})
+		s.put(open[s.sequence%len(open)], text)
+	}
+	return nil
+}
+
+// PutTo adds records to one open shard.
+func (a *Account) PutTo(name, shardID string, data ...string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	sh, err := a.shard(name, shardID)
+	if err != nil || sh.closed() {
+		return cmp.Or(err, fmt.Errorf("cannot put to %s: it is closed", shardID))
+	}
+	for _, text := range data {
+		a.streams[arns.Name(name)].put(sh, text)
 	}
 	return nil
 }
@@ -115,17 +151,14 @@ func (a *Account) Reshard(name string, count int) error {
 	width := func(sh *shard) *big.Int { return new(big.Int).Sub(sh.high, sh.low) }
 	for open := s.open(); len(open) != count; open = s.open() {
 		if len(open) > count {
-			s.close(open[0])
-			s.close(open[1])
-			s.addShard(open[0].low, open[1].high, open[0].ID, open[1].ID)
+			s.addShard(open[0].low, open[1].high, open[0], open[1])
 			continue
 		}
 		parent := slices.MaxFunc(open, func(a, b *shard) int { return width(a).Cmp(width(b)) })
 		middle := new(big.Int).Add(parent.low, parent.high)
 		middle.Rsh(middle, 1)
-		s.close(parent)
-		s.addShard(parent.low, middle, parent.ID, "")
-		s.addShard(middle, parent.high, parent.ID, "")
+		s.addShard(parent.low, middle, parent)
+		s.addShard(middle, parent.high, parent)
 	}
 	return nil
 }
@@ -139,12 +172,17 @@ func (a *Account) stream(nameOrARN string) (*stream, error) {
 }
 
 func (a *Account) shard(streamName, id string) (*shard, error) {
+	// As kinesalite does, which mirrors AWS, this comes before the stream is looked for.
+	n, _ := strconv.Atoi(strings.TrimPrefix(id, "shardId-"))
+	if n > math.MaxInt32 {
+		return nil, invalidArgument(fmt.Sprintf("ShardId %s is out of range.", id))
+	}
 	s, err := a.stream(streamName)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(s.shards, func(sh *shard) bool { return sh.ID == id }); i >= 0 {
-		return s.shards[i], nil
+	if n >= 0 && n < len(s.shards) && s.shards[n].ID == id && !s.shards[n].expired() {
+		return s.shards[n], nil
 	}
 	return nil, notFound(fmt.Sprintf("Shard %s in stream %s under account %s does not exist", id, s.name, ID))
 }

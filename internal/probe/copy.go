@@ -26,7 +26,7 @@ const (
 
 	// noSuchShard stands in for a real shard, whose live subscription a probe would
 	// take over.
-	noSuchShard = "shardId-999999999999"
+	noSuchShard = "shardId-002147483647"
 	// maxKeyBytes is DynamoDB's limit for a key attribute.
 	maxKeyBytes = 2048
 )

@@ -41,7 +41,7 @@ func Response(req *http.Request, status int, body io.ReadCloser) *http.Response 
 	}
 }
 
-// Error answers req with an error.
+// Error answers req with an error, whose status is 400.
 func Error(req *http.Request, code, message string) *http.Response {
 	if service, _ := Operation(req); service == detector.DynamoDB {
 		code = "com.amazon.coral.service#" + code
