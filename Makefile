@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/.build/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangc
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := $(CURDIR)/.build/apidiff-$(APIDIFF_VERSION)/apidiff
 # The commits whose API must keep working.
-RELEASED := 6c9bcc1
+RELEASED := 6c9bcc1 a30ebb5
 
 # go.mod holds the oldest versions that we support. These are the recent ones.
 RECENT := \
@@ -18,7 +18,7 @@ RECENT := \
 	go.opentelemetry.io/otel@v1.48.0 \
 	go.opentelemetry.io/otel/metric@v1.48.0
 
-.PHONY: demo test test-integration test-recent test-install test-api lint fuzz bench
+.PHONY: demo test simulate test-integration test-recent test-install test-api lint fuzz bench
 
 demo:
 	@go run ./examples/demo
@@ -27,6 +27,12 @@ demo:
 test:
 	go test -race $(TESTFLAGS) ./...
 	go test $(TESTFLAGS) -run '^TestCost' .
+
+FROM := 1
+SEEDS := 1000
+
+simulate:
+	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events)
 
 test-integration:
 	cd integration && npm ci

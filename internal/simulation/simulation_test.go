@@ -1,0 +1,27 @@
+package simulation_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/kclguard/kclguard/internal/simulation"
+)
+
+var (
+	from  = flag.Uint64("from", 1, "the first seed")
+	seeds = flag.Uint64("seeds", 0, "how many seeds to run")
+	trace = flag.Bool("events", false, "print the events of every run")
+)
+
+func TestSeeds(t *testing.T) {
+	if *seeds == 0 {
+		t.Skip("make simulate runs this")
+	}
+	sweep := simulation.Sweep{From: *from, Seeds: *seeds, Build: simulation.Model, Progress: os.Stdout}
+	if *trace {
+		sweep.Trace = os.Stdout
+	}
+	fmt.Print(sweep.Run(t))
+}
