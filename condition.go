@@ -2,19 +2,22 @@ package kclguard
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
 )
 
+// mostProblems is how many problems of each kind a status lists.
+const mostProblems = 20
+
 // condition holds the few facts from which the status follows.
 type condition struct {
 	stream           string
 	started, stopped bool
-	reported         string // by the application
-	problems         []problem
+	reported         string          // by the application
+	problems         []problem       // oldest first
+	gaveUp           *health.Problem // the error with which the last worker has ended
 	failure          *Failure
 	progress         detector.Progress
 
@@ -23,16 +26,29 @@ type condition struct {
 	hung       bool   // that is an old worker which does not end
 }
 
-// describe returns a status that shares no memory with c.
-func (c *condition) describe() health.Status {
+// describe returns a status that shares no memory with c, and lists at most so many
+// denials. Other problems are always limited.
+func (c *condition) describe(mostDenials int) health.Status {
 	s := health.Status{Stream: c.stream, State: health.Starting, Progress: c.progress, Waiting: c.waiting}
-	s.Progress.ShardsStuck = 0
-	for _, p := range c.problems {
-		s.Problems = append(s.Problems, p.Problem)
-		if p.Stuck {
-			s.Progress.ShardsStuck++
+	listed := map[string]int{}
+	for i := range c.problems {
+		kind, most := c.problems[i].kind(), mostProblems
+		if kind == denialKind {
+			most = mostDenials
 		}
+		if listed[kind]++; listed[kind] <= most {
+			s.Problems = append(s.Problems, c.problems[i].Problem)
+			continue
+		}
+		if s.MoreProblems == nil {
+			s.MoreProblems = map[string]int{}
+		}
+		s.MoreProblems[kind]++
 	}
+	if c.gaveUp != nil {
+		s.Problems = append(s.Problems, *c.gaveUp)
+	}
+
 	switch {
 	case c.failure != nil:
 		failure := c.failure.problem()
@@ -42,7 +58,7 @@ func (c *condition) describe() health.Status {
 		}
 	case c.stopped:
 		s.State = health.Stopped
-	case c.reported != "" || len(c.problems) > 0:
+	case c.reported != "" || len(s.Problems) > 0:
 		s.State, s.Message = health.Degraded, c.summary()
 	case c.started:
 		s.State = health.Running
@@ -58,18 +74,11 @@ func (c *condition) summary() string {
 	if c.reported != "" {
 		parts = append(parts, c.reported)
 	}
+	if c.gaveUp != nil {
+		parts = append(parts, "the worker has given up, and is started again: "+cmp.Or(c.gaveUp.Code, c.gaveUp.Message))
+	}
 	for _, p := range c.problems[:min(len(c.problems), most)] {
-		call := fmt.Sprintf("%s %s on %s", p.Service, p.Operation, cmp.Or(p.Target, "a table"))
-		switch {
-		case p.Stuck:
-			parts = append(parts, fmt.Sprintf("%s is stuck (%s) and needs a restart of the worker", p.Shard, stuckCause(p.streak)))
-		case p.streak.Silent:
-			parts = append(parts, "the consumer has made no call since "+call+" was denied")
-		case p.Kind == "":
-			parts = append(parts, call+" keeps failing")
-		default:
-			parts = append(parts, call+" is denied ("+p.Code+")")
-		}
+		parts = append(parts, p.brief)
 	}
 	if len(c.problems) > most {
 		parts = append(parts, "and more")

@@ -15,6 +15,7 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/setting"
 )
 
@@ -52,7 +53,7 @@ type Config struct {
 	// It may be nil.
 	OnFailure func(context.Context, *Failure)
 
-	// Logger gets the start and the end of each denial, and the failure. Nil means
+	// Logger gets the start and the end of each problem, and the failure. Nil means
 	// [slog.Default].
 	Logger *slog.Logger
 
@@ -63,6 +64,18 @@ type Config struct {
 
 	// Threshold is how long a denial must last to be a failure. Zero means 2 minutes.
 	Threshold time.Duration
+
+	// MaxBatchTime is how long the worker may take to come back for more records before
+	// its shard counts as hung. Zero means 15 minutes. If it is set together with
+	// StopWhenStuck, a hung shard is a failure.
+	MaxBatchTime time.Duration
+
+	// MaxLag is the lag below which no shard counts as behind. Zero means 15 minutes.
+	MaxLag time.Duration
+
+	// Retention is how long the stream keeps records, from which the status tells when
+	// unread ones expire. Zero means 24 hours.
+	Retention time.Duration
 
 	// Codes says which error codes are denials. Nil means [codes.Default].
 	Codes codes.Set
@@ -75,11 +88,14 @@ type Config struct {
 	Clock clock.Clock
 }
 
-// resolve fills in the defaults, but for the profile's, and copies what the caller
+// resolve fills in the defaults, but for the rules', and copies what the caller
 // could change.
 func (c *Config) resolve() error {
 	if c.Stream == "" {
 		return errors.New("the Stream is required")
+	}
+	if strings.Contains(c.Stream, ":dynamodb:") && strings.Contains(c.Stream, "/stream/") {
+		return fmt.Errorf("the Stream is %q: DynamoDB Streams is not served, only Kinesis Data Streams", c.Stream)
 	}
 	if c.Codes = maps.Clone(c.Codes); c.Codes == nil {
 		c.Codes = codes.Default()
@@ -87,8 +103,11 @@ func (c *Config) resolve() error {
 	if c.Clock == nil {
 		c.Clock = clock.Real()
 	}
-	c.Profile.Kinesis, c.Profile.DynamoDB = maps.Clone(c.Profile.Kinesis), maps.Clone(c.Profile.DynamoDB)
-	err := errors.Join(
+	var codesErr error
+	if err := c.Codes.Validate(); err != nil {
+		codesErr = fmt.Errorf("in Codes, %w", err)
+	}
+	err := errors.Join(codesErr,
 		resolveName("Stream", &c.Stream, "stream"),
 		resolveName("LeaseTable", &c.LeaseTable, "table"),
 		c.resolveOtherTables(),
@@ -113,10 +132,11 @@ func (c *Config) resolveOtherTables() (err error) {
 	return err
 }
 
-func (c *Config) forDetector() detector.Config {
-	return detector.Config{
-		Stream: c.Stream, LeaseTable: c.LeaseTable, OtherTables: c.OtherTables, Profile: c.Profile, Threshold: c.Threshold,
-		StopWhenStuck: c.StopWhenStuck, ProbeLeases: c.Probe, Clock: c.Clock,
+func (c *Config) forJudge(onChange func()) judge.Config {
+	return judge.Config{
+		Stream: c.Stream, LeaseTable: c.LeaseTable, OtherTables: c.OtherTables,
+		Threshold: c.Threshold, MaxBatchTime: c.MaxBatchTime, MaxLag: c.MaxLag, Retention: c.Retention,
+		StopWhenStuck: c.StopWhenStuck, IgnoreOtherStreams: true, ProbeCalls: c.Probe, ProbeLeases: c.Probe, Clock: c.Clock, OnChange: onChange,
 	}
 }
 

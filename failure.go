@@ -7,11 +7,13 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/symptom"
 )
 
 // Failure says that AWS has locked the consumer out, why, and what to do. With
-// [Config.StopWhenStuck] it may instead say that a shard is stuck. It is an error as
-// a pointer. Its fields and its text hold no secret.
+// [Config.StopWhenStuck] it may instead say that a shard is stuck or hung. It is an
+// error as a pointer. Its fields and its text hold no secret.
 type Failure struct {
 	// Stream is the consumer's stream.
 	Stream string `json:"stream"`
@@ -21,40 +23,62 @@ type Failure struct {
 	Stalled bool `json:"stalled"`
 	// Stuck is set if the failure is a stuck shard. Its Kind is then empty.
 	Stuck bool `json:"stuck,omitempty"`
-	// Shard is the stuck shard, or the only one on which the call was denied.
+	// Shard is the stuck or hung shard, or the only one on which the call was denied.
 	Shard string `json:"shard,omitempty"`
+	// Symptom is empty for a lock-out.
+	Symptom health.Symptom `json:"symptom,omitempty"`
+	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 
 	// Diagnosis holds the call, AWS's answer and the remedy.
 	diagnosis.Diagnosis
 
-	call     detector.Call
+	call     judge.Call
 	role     detector.Role
 	err      error // the SDK's
 	startErr error // redacted; set if the denial made Start fail
 }
 
-func (r *reporter) newFailure(verdict detector.Verdict) *Failure {
-	p := r.diagnose(verdict.Streak, verdict.Stuck)
+func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failure {
+	verdict.Trouble.Streak = verdict.Streak
+	p := r.diagnose(verdict.Trouble, snap.Sightings)
+	if p.Symptom == "" {
+		p.ExpiresAt = snap.ExpiresAt
+	}
+	if !r.supervised { // so no position can be carried over
+		p.Remedy += symptom.Gap(r.judge.Exposed())
+	}
 	return &Failure{
-		Stream: r.stream, Since: p.Since, Stalled: verdict.Stalled, Stuck: p.Stuck, Shard: p.Shard, Diagnosis: p.Diagnosis,
-		call: verdict.Streak.Call, role: p.Role, err: verdict.Streak.Err,
+		Stream: r.stream, Since: p.Since, Stalled: verdict.Stalled, Stuck: p.Stuck, Shard: p.Shard, Symptom: p.Symptom, ExpiresAt: p.ExpiresAt,
+		Diagnosis: p.Diagnosis, call: verdict.Streak.Call, role: p.Role, err: verdict.Streak.Err,
 	}
 }
 
 func (f *Failure) problem() health.Problem {
-	return health.Problem{Diagnosis: f.Diagnosis, Role: f.role, Since: f.Since, Shard: f.Shard, Stuck: f.Stuck}
+	return health.Problem{Diagnosis: f.Diagnosis, Role: f.role, Since: f.Since, Shard: f.Shard, Stuck: f.Stuck, Symptom: f.Symptom, ExpiresAt: f.ExpiresAt}
+}
+
+// curedByStarting reports whether a new worker that starts has disproved the failure.
+func (f *Failure) curedByStarting() bool { return f.startErr != nil || f.Symptom != "" }
+
+// adjective is for a failure that is about a shard.
+func (f *Failure) adjective() string {
+	if f.Stuck {
+		return "stuck"
+	}
+	return string(f.Symptom)
 }
 
 // Error gives the stream, the call, AWS's text and the remedy, on one line.
 func (f *Failure) Error() string {
-	what := " is locked out: " + f.String()
-	if f.Stuck {
-		what = " has a stuck shard. " + f.Message
+	what, deadline := " is locked out: "+f.String(), symptom.Expiry(f.ExpiresAt)
+	if f.adjective() != "" {
+		what, deadline = " has a "+f.adjective()+" shard. "+f.Message, ""
 	}
 	if f.startErr != nil {
 		what += ". Start returned: " + f.startErr.Error()
 	}
-	return "kclguard: the consumer of stream " + f.Stream + strings.TrimSuffix(what, ".") + ". " + f.Remedy
+	return "kclguard: the consumer of stream " + f.Stream + strings.TrimSuffix(what, ".") + "." + deadline + " " + f.Remedy
 }
 
 // Unwrap returns the SDK's error as it came. Unlike the failure, its text can echo
@@ -63,6 +87,6 @@ func (f *Failure) Unwrap() error { return f.err }
 
 // sameCause reports whether one fix would cure both failures.
 func (f *Failure) sameCause(other *Failure) bool {
-	return f.Kind == other.Kind && f.Code == other.Code &&
+	return f.Kind == other.Kind && f.Code == other.Code && f.Symptom == other.Symptom &&
 		f.Action == other.Action && f.Resource == other.Resource && f.PolicyType == other.PolicyType
 }

@@ -218,7 +218,7 @@ func TestAnUnknownConsumerThatFallsSilentAfterADenialIsNotRunning(t *testing.T) 
 			assert.Equal(t, "the consumer has made no call since Kinesis GetRecords on stream/orders was denied", r.Status().Message)
 			r.call("ListShards")
 			assert.Equal(t, health.Running, r.state(), "it was only slow to retry")
-		}, generic, edit)
+		}, generic, patient, edit)
 	}
 }
 

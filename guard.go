@@ -11,12 +11,13 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
 )
 
-// Guard watches the AWS calls of one consumer. It is safe for concurrent use, and
-// guards share no state.
+// Guard watches the AWS calls of one consumer. It is safe for concurrent use.
 type Guard struct {
 	parts
 	current atomic.Pointer[session]
@@ -29,54 +30,45 @@ type Guard struct {
 // parts is what outlives a worker, and is lent to each session.
 type parts struct {
 	cfg      *Config
-	reporter *reporter
+	judge    *judge.Judge
 	prober   *probe.Prober // nil without Config.Probe
+	reporter *reporter
 	counters *counters
 }
 
 // New returns a guard, or an error that names the field that makes no sense. It
 // starts no goroutine.
-func New(cfg Config) (*Guard, error) {
+func New(cfg Config) (_ *Guard, err error) {
 	g := &Guard{parts: parts{cfg: &cfg, counters: &counters{}}}
-	if err := g.wire(); err != nil {
+	if err = cfg.resolve(); err == nil {
+		g.judge, err = judge.New(cfg.forJudge(g.onChange), judge.Profile[detector.Role](cfg.Profile))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("kclguard: invalid Config: %w", err)
 	}
+	if cfg.Probe {
+		g.prober = probe.New(g.judge, cfg.Codes, cfg.Logger)
+	}
+	g.reporter = newReporter(g.parts)
+	g.current.Store(newSession(g.parts, nil))
 	return g, nil
 }
 
-func (g *Guard) wire() error {
-	if err := g.cfg.resolve(); err != nil {
-		return err
+func (g *Guard) onChange() {
+	if g.reporter.update(func() {}); g.prober != nil {
+		g.prober.Wake()
 	}
-	rule, err := detector.New(g.cfg.forDetector()) // observes nothing: it only knows the roles
-	if err != nil {
-		return err
-	}
-	if g.cfg.Probe {
-		g.prober = probe.New(probe.Config{
-			Codes: g.cfg.Codes, Clock: g.cfg.Clock, Threshold: g.cfg.Threshold, ResetGap: rule.ResetGap(), Role: rule.Role, Owns: rule.Owns,
-			OnAnswer: func(o detector.Observation) { g.current.Load().onProbe(o) },
-			OnLease:  func(f detector.ShardFact) { g.current.Load().detector.ObserveShard(f) },
-		})
-	}
-	g.reporter = newReporter(g.cfg, g.prober)
-	_, err = g.startSession(nil)
-	return err
 }
 
-// startSession gives a new worker a clean slate. The session before it must have
-// ended. Pending is nil unless there is a failure for the worker to disprove.
-func (g *Guard) startSession(pending *recovery) (*session, error) {
+// startSession turns to a new worker. The session before it must have ended.
+func (g *Guard) startSession() (*session, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
 		return nil, ErrClosed
 	}
-	s, err := newSession(g.parts, g.current.Load(), pending)
-	if err == nil {
-		g.current.Store(s)
-	}
-	return s, err
+	g.current.Store(newSession(g.parts, g.current.Load()))
+	return g.current.Load(), nil
 }
 
 // Wrap returns a copy of cfg whose Kinesis and DynamoDB clients the guard watches.
@@ -85,12 +77,28 @@ func (g *Guard) startSession(pending *recovery) (*session, error) {
 func (g *Guard) Wrap(cfg aws.Config) aws.Config {
 	// The option runs as a call begins, so a call belongs to the worker of that moment.
 	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
-		return g.current.Load().interceptor.Attach(stack)
+		return g.current.Load().attach(stack)
 	})
 }
 
 // Status returns the consumer's condition.
-func (g *Guard) Status() health.Status { return g.reporter.status() }
+func (g *Guard) Status() health.Status { return g.reporter.status(mostProblems) }
+
+// Shards describes each unfinished shard of the stream, in the order of their IDs.
+func (g *Guard) Shards() []health.Shard {
+	shards := []health.Shard{}
+	for _, row := range g.judge.Rows() {
+		shards = append(shards, health.Shard{
+			Shard: redact.Text(row.Shard), State: health.ShardState(row.State), Owner: redact.Text(row.Owner),
+			LagSeconds: row.LagSeconds, LastRead: row.LastRead, UnsavedSince: row.UnsavedSince,
+		})
+	}
+	return shards
+}
+
+// SetStandby says whether a consumer without leases means to read nothing, as while
+// another process is the leader. A standby's shards are not reported as unread.
+func (g *Guard) SetStandby(standby bool) { g.judge.SetStandby(standby) }
 
 // Subscribe has subscriber told of every later change of state or message, in
 // order, until cancel is called. It runs on a goroutine of its own, so it may block,
@@ -118,13 +126,13 @@ func (g *Guard) Close() {
 	}
 	g.mu.Unlock()
 
-	g.stopProbing()
 	_ = g.current.Load().end()
+	g.stopWatching()
 	g.reporter.close()
 }
 
-func (g *Guard) stopProbing() {
-	if g.prober != nil {
+func (g *Guard) stopWatching() {
+	if g.judge.Close(); g.prober != nil {
 		g.prober.Close()
 	}
 }

@@ -64,6 +64,7 @@ func TestWhatKCL3AbsorbsStopsNothing(t *testing.T) {
 	for _, operation := range []string{"Scan", "DescribeTable", "TransactWriteItems", "UpdateItem", "GetItem", "PutItem"} {
 		subtest(t, operation, func(t *testing.T, r *rig) {
 			run, allow := r.run(&worker{}), r.deny(operation)
+			r.call("ListShards")
 			r.repeat(10*time.Second, 20*time.Minute, operation)
 			assert.False(t, run.returned(), operation)
 			assert.Equal(t, health.Degraded, r.state())
@@ -93,7 +94,7 @@ func TestCloudWatchIsIgnoredUnderEveryProfile(t *testing.T) {
 	})
 	for name, profile := range map[string]func(*kclguard.Config){"GoKCL": goKCL, "KCL3": kcl3, "Generic": generic, "custom": custom} {
 		subtest(t, name, func(t *testing.T, r *rig) {
-			r.run(&worker{})
+			r.run(newPoller(r.clients, "GetRecords"))
 			client := cloudwatch.NewFromConfig(r.Wrap(awstest.Config(denyAll)))
 			for range 20 {
 				_, err := client.PutMetricData(t.Context(), &cloudwatch.PutMetricDataInput{
@@ -111,6 +112,7 @@ func TestADenialOnTheApplicationsOwnTableStopsNothing(t *testing.T) {
 	for table, stops := range map[string]bool{"invoices": false, awstest.LeaseTable: true} {
 		subtest(t, table, func(t *testing.T, r *rig) {
 			run := r.run(&worker{})
+			r.call("ListShards")
 			r.iam.Deny(guardtest.Rule{Target: "table/*"})
 			r.clients = r.clients.On(table)
 			r.repeat(time.Minute, 20*time.Minute, "PutItem", "Query")

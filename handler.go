@@ -9,10 +9,11 @@ import (
 )
 
 // Handler serves [Guard.Status] as JSON, with 503 when the state is failed or
-// stopped, and otherwise 200. The JSON holds ARNs, so serve it on an internal port.
+// stopped, and otherwise 200. The query ?shards adds [Guard.Shards]. The JSON holds
+// ARNs, so serve it on an internal port.
 func (g *Guard) Handler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		status := g.Status()
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		status := g.statusFor(req)
 		serveJSON(w, status.State != health.Failed && status.State != health.Stopped, status)
 	})
 }
@@ -34,20 +35,33 @@ func Liveness(guards ...*Guard) http.Handler {
 	return processHandler(guards, func(g *Guard, _ health.State) bool { return !g.reporter.restartWouldHelp() })
 }
 
+type streamStatus struct {
+	health.Status
+	Shards []health.Shard `json:"shards,omitzero"`
+}
+
+func (g *Guard) statusFor(req *http.Request) streamStatus {
+	status := streamStatus{Status: g.Status()}
+	if req.URL.Query().Has("shards") {
+		status.Shards = g.Shards()
+	}
+	return status
+}
+
 type processStatus struct {
-	OK        bool            `json:"ok"`
-	InTrouble []string        `json:"in_trouble"`
-	Streams   []health.Status `json:"streams"`
+	OK        bool           `json:"ok"`
+	InTrouble []string       `json:"in_trouble"`
+	Streams   []streamStatus `json:"streams"`
 }
 
 func processHandler(guards []*Guard, passes func(*Guard, health.State) bool) http.Handler {
 	if guards = slices.Clone(guards); slices.Contains(guards, nil) {
 		panic("kclguard: a guard given to Readiness or Liveness is nil")
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		process := processStatus{OK: true, InTrouble: []string{}, Streams: []health.Status{}}
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		process := processStatus{OK: true, InTrouble: []string{}, Streams: []streamStatus{}}
 		for _, g := range guards {
-			status := g.Status()
+			status := g.statusFor(req)
 			process.OK, process.Streams = process.OK && passes(g, status.State), append(process.Streams, status)
 			if status.State != health.Running {
 				process.InTrouble = append(process.InTrouble, status.Stream)
@@ -57,7 +71,7 @@ func processHandler(guards []*Guard, passes func(*Guard, health.State) bool) htt
 	})
 }
 
-func serveJSON[T health.Status | processStatus](w http.ResponseWriter, ok bool, body T) {
+func serveJSON[T streamStatus | processStatus](w http.ResponseWriter, ok bool, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	if !ok {

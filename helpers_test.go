@@ -90,6 +90,9 @@ func (r *rig) onBackend(shards int) *awstest.KCL {
 	return k
 }
 
+// patient is for tests whose worker holds a shard for long without reading it.
+func patient(c *kclguard.Config) { c.MaxBatchTime = 24 * time.Hour }
+
 func (r *rig) deny(operations ...string) (allow func()) {
 	return r.iam.Deny(guardtest.Rule{Operations: operations})
 }

@@ -160,7 +160,7 @@ func TestEveryMissingPermissionIsListedUntilItIsFixed(t *testing.T) {
 		pass(time.Minute)
 		assert.NotContains(t, r.get().Body.String(), "PutItem")
 		assert.Equal(t, "kinesis:GetRecords", r.Status().Failure.Action)
-		assert.EqualValues(t, 1, s.built.Load(), "no worker while a call that it needs is denied")
+		assert.EqualValues(t, 2, s.built.Load(), "one was tried after MaxBackoff, and has made no call")
 
 		allowRead()
 		pass(time.Minute)
@@ -168,7 +168,7 @@ func TestEveryMissingPermissionIsListedUntilItIsFixed(t *testing.T) {
 		assert.Equal(t, []string{"dynamodb:DeleteItem"}, r.missing())
 		assert.Equal(t, []int32{2, 1}, []int32{s.built.Load(), r.alarms.Load()})
 		assert.Equal(t, []int{3, 2}, []int{r.log.count("denial began"), r.log.count("denial ended")})
-	}, probing)
+	}, probing, patient)
 }
 
 func TestOneFixForEveryCallRaisesNoFurtherAlert(t *testing.T) {
@@ -191,13 +191,16 @@ func TestSuperviseWithProbesWaitsOutADenialThatMadeStartFail(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.probed(nil)
 		allow := r.deny("DescribeTable")
-		s := r.supervise(kclguard.SuperviseConfig{MinBackoff: time.Millisecond}, func(_ int32, c awstest.Clients) *worker {
+		s := r.supervise(kclguard.SuperviseConfig{MinBackoff: time.Millisecond, MaxBackoff: 2 * time.Hour}, func(_ int32, c awstest.Clients) *worker {
 			return &worker{start: func() error { return c.Call(t.Context(), "DescribeTable") }}
 		})
 		pass(time.Hour)
 		assert.EqualValues(t, 1, s.built.Load())
+		assert.Contains(t, r.Status().Waiting, "DescribeTable on table/orders-app is still denied")
 		allow()
 		pass(time.Minute)
+		r.call("ListShards")
+		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
 	}, probing)
 }

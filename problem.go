@@ -2,12 +2,15 @@ package kclguard
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/symptom"
 )
 
 const (
@@ -16,120 +19,98 @@ const (
 
 	stallAdvice = "The worker has stopped retrying and needs a restart, even if the permission is back. "
 
-	stuckRemedy = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself."
-	peerRemedy  = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. Config.Probe checks that."
+	denialKind = "denial"
 )
 
-// problem is a streak with its diagnosis, which is too costly to redo at each change.
+// problem is a streak or a finding with its diagnosis, which is too costly to redo at
+// each change.
 type problem struct {
 	health.Problem
-	streak detector.Streak
-	probed bool // the prober knows of it, and the detector does not
+	brief string // for the status's message
+	shape judge.Trouble
+}
+
+func (p *problem) kind() string {
+	if p.Kind != "" {
+		return denialKind
+	}
+	return cmp.Or(string(p.Symptom), "error")
 }
 
 // problemKey stays the same for as long as a problem lasts.
 type problemKey struct {
-	call   detector.Call
-	denial bool
-	stuck  string // the shard
+	call    judge.Call
+	denial  bool
+	finding judge.Finding
+	shard   string
 }
 
-func (p *problem) key() problemKey {
-	if p.Stuck {
-		return problemKey{stuck: p.streak.Shard}
+func keyOf(t judge.Trouble) problemKey {
+	if t.Finding != judge.Well {
+		return problemKey{finding: t.Finding, shard: t.Shard}
 	}
-	return problemKey{call: p.streak.Call, denial: p.streak.Class.Terminal()}
+	return problemKey{call: t.Call, denial: t.Class.Terminal()}
 }
 
-// setProblems lists the detector's findings, and the prober's on other calls. It
-// logs what is new and what is over. It needs the reporter's lock.
-func (r *reporter) setProblems(streaks, stuck []detector.Streak) {
-	old := map[problemKey]problem{}
-	for _, p := range r.problems {
-		old[p.key()] = p
+// list sets the problems, and logs how they differ from the last. It needs the lock.
+func (r *reporter) list(snap judge.Snapshot) {
+	r.logNotices()
+	old := make(map[problemKey]*problem, len(r.problems))
+	for i := range r.problems {
+		old[keyOf(r.problems[i].shape)] = &r.problems[i]
 	}
-	listed := map[problemKey]bool{}
-	var problems []problem
-	add := func(s detector.Streak, stuck, probed bool) {
-		p := problem{Problem: health.Problem{Stuck: stuck}, streak: s, probed: probed}
-		if listed[p.key()] {
+	problems := make([]problem, 0, len(snap.Streaks)+len(snap.Troubles))
+	add := func(t judge.Trouble) {
+		was, shape := old[keyOf(t)], shapeOf(t)
+		if delete(old, keyOf(t)); was != nil && was.shape == shape {
+			problems = append(problems, *was)
 			return
 		}
-		listed[p.key()] = true
-		was, known := old[p.key()]
-		p.Problem = was.Problem
-		if !known || was.streak.Class != s.Class || was.streak.Shard != s.Shard || was.streak.Silent != s.Silent {
-			p.Problem = r.diagnose(s, stuck)
-		}
-		problems = append(problems, p)
-		if !known {
-			r.logBeginning(p.Problem)
+		p := r.diagnose(t, snap.Sightings)
+		if problems = append(problems, p); was == nil {
+			r.logBeginning(&p)
 		}
 	}
-	for _, s := range streaks {
-		add(s, false, false)
+	for _, s := range snap.Streaks {
+		add(judge.Trouble{Streak: s})
 	}
-	for _, s := range stuck {
-		add(s, true, false)
+	for _, t := range snap.Troubles {
+		add(t)
 	}
-	if r.prober != nil {
-		for _, s := range r.prober.Denials() {
-			add(s, false, true)
-		}
-	}
-
-	for _, p := range r.problems {
-		if !listed[p.key()] {
-			r.logRemoval(p)
+	for i := range r.problems {
+		if p := &r.problems[i]; old[keyOf(p.shape)] != nil && p.Symptom != "" {
+			r.logCure(p)
 		}
 	}
 	slices.SortStableFunc(problems, func(a, b problem) int { return a.Since.Compare(b.Since) })
-	r.problems = problems
-	r.refreshProgress()
+	r.problems, r.progress = problems, detector.Progress(r.judge.Progress())
 }
 
-// withoutStreaks drops the problems that were one worker's.
-func withoutStreaks(problems []problem) []problem {
-	return slices.DeleteFunc(problems, func(p problem) bool { return !p.probed })
+// shapeOf leaves out what differs between the attempts of one problem.
+func shapeOf(t judge.Trouble) judge.Trouble {
+	t.Last, t.Err = t.Since, nil
+	return t
+}
+
+// dropFindings forgets an old worker's, without calling them cured.
+func (r *reporter) dropFindings() {
+	r.problems = slices.DeleteFunc(r.problems, func(p problem) bool { return p.Symptom != "" })
 }
 
 // diagnose gives every problem a remedy.
-func (r *reporter) diagnose(s detector.Streak, stuck bool) health.Problem {
-	d := diagnosis.Explain(s.Call, s.Err, r.cfg.Codes)
-	shard := redact.Text(s.Shard)
-	if stuck {
-		// The call that caused it may long work again, so it is no missing permission.
-		causeRemedy := d.Remedy
-		if d.Kind != "" {
-			causeRemedy = ""
-		}
-		d = diagnosis.Diagnosis{
-			Service: d.Service, Operation: d.Operation, Target: d.Target, Code: d.Code, RequestID: d.RequestID, Remedy: stuckRemedy,
-			Message: "The worker believes that it owns " + shard + ", but does not read it: " + stuckCause(s) + ".",
-		}
-		if !r.cfg.Probe {
-			d.Remedy += peerRemedy
-		}
-		if causeRemedy != "" {
-			d.Remedy += " To keep it from happening again: " + causeRemedy
-		}
+func (r *reporter) diagnose(t judge.Trouble, seen judge.Sightings) problem {
+	d := diagnosis.Explain(detector.Call(t.Call), t.Err, r.cfg.Codes)
+	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
+	call := fmt.Sprintf("%s %s on %s", d.Service, d.Operation, cmp.Or(d.Target, "a table"))
+	switch p.Remedy = cmp.Or(d.Remedy, unknownRemedy); {
+	case t.Finding != judge.Well:
+		p.Problem, p.brief = symptom.Explain(p.Problem, t, d.Remedy, symptom.Setting{Config: r.judge.Config, Sightings: seen})
+	case t.Silent:
+		p.brief, p.Remedy = "the consumer has made no call since "+call+" was denied", stallAdvice+p.Remedy
+	case d.Kind == "":
+		p.brief = call + " keeps failing"
+	default:
+		p.brief = call + " is denied (" + d.Code + ")"
 	}
-	d.Remedy = cmp.Or(d.Remedy, unknownRemedy)
-	if s.Silent {
-		d.Remedy = stallAdvice + d.Remedy
-	}
-	return health.Problem{Diagnosis: d, Role: s.Role, Since: s.Since, Shard: shard, Stuck: stuck}
-}
-
-func stuckCause(s detector.Streak) string {
-	if s.Err == nil {
-		return "its name was left on the lease"
-	}
-	return s.Call.Operation + " failed with " + cmp.Or(redact.Text(s.Class.Code), "an error") + ", and its name was left on the lease"
-}
-
-// preventsReading reports whether a new worker would be stopped by the denial, or
-// would never get to its first read.
-func preventsReading(denial detector.Streak) bool {
-	return denial.Role == detector.Essential || denial.Role == detector.Discovery && denial.Call.Service == detector.Kinesis
+	return p
 }

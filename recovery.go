@@ -1,82 +1,61 @@
 package kclguard
 
+// A failure stands until there is evidence that it is over. That a new worker starts is
+// not enough: a locked-out KCL starts well, and makes its first read a minute later.
+
 import (
 	"context"
+	"log/slog"
 	"slices"
-	"sync/atomic"
 
-	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
-// recovery is a new worker's search for evidence that the failure of an earlier
-// one is over. That it starts is not enough: a locked-out KCL starts well, and makes
-// its first read a minute later.
-type recovery struct {
-	awaited *Failure // the one to disprove; nil if starting is evidence enough
-
-	started atomic.Bool
-	tried   atomic.Bool // the awaited call was made, and proved nothing
-	proven  atomic.Bool
-	resumed atomic.Bool // the failure has ended
+// show makes f the failure that the status shows, and so the one to disprove. Like
+// review and resume, it needs the reporter's lock.
+func (r *reporter) show(f *Failure) {
+	r.failure, r.vouched = f, false
+	if f.Symptom == "" {
+		r.judge.Await(f.call, f.Kind)
+	} else {
+		r.judge.Await(judge.Call{}, "")
+	}
 }
 
-// nextRecovery returns what the successor of s has to show. The failure is nil if
-// the worker of s gave up for another reason than a denial.
-func (s *session) nextRecovery(failure *Failure) *recovery {
-	next := &recovery{}
-	if !s.recovered() {
-		next.awaited = s.recovery.awaited
-	}
-	if failure != nil && failure.startErr == nil && !failure.Stuck {
-		next.awaited = failure
-	}
-	next.proven.Store(next.awaited == nil)
-	return next
-}
-
-// recovered reports whether the consumer was working in this session.
-func (s *session) recovered() bool { return s.recovery == nil || s.recovery.resumed.Load() }
-
-// observe reports whether o is the evidence.
-func (r *recovery) observe(o *detector.Observation) bool {
-	if r.proven.Load() {
-		return false
-	}
-	kind, call := r.awaited.Kind, r.awaited.call
-	// Bad credentials fail every call of their client. Another stream or table may
-	// be reached through another client.
-	refusedEveryCall := kind != codes.Permission && kind != codes.KMS && kind != codes.Missing
-	sameResource := o.Call.Service == call.Service && o.Call.Name == call.Name
+// review ends or replaces the failure of an earlier worker, if the evidence allows.
+func (r *reporter) review(snap judge.Snapshot) {
+	evidence, running := snap.Awaited, r.workerStarted && r.failed != nil
+	allowed := !evidence.AllowedAt.IsZero()
+	// One fix may have ended all denials. So only one that was seen after the fix counts.
+	next := slices.IndexFunc(snap.Streaks, func(s judge.Streak) bool { return s.PreventsReading() && s.Last.After(evidence.AllowedAt) })
 	switch {
-	case o.Outcome.Disproves(kind) && (o.Call == call || refusedEveryCall && sameResource):
-		r.proven.Store(true)
-		return true
-	case o.Call == call:
-		r.tried.Store(true)
+	case running && r.failure.curedByStarting() && r.beneath != nil:
+		r.show(r.beneath)
+		r.beneath = nil
+	case running && (r.failure.curedByStarting() || r.vouched || allowed && !evidence.ByProbe):
+		r.resume()
+	case allowed && evidence.ByProbe && next >= 0:
+		// The operator must not chase a permission that is back while another is still
+		// missing. It is the same outage, so OnFailure is not told.
+		r.show(r.newFailure(judge.Verdict{Streak: snap.Streaks[next]}, snap))
+		r.announced, r.beneath = r.failure, nil
+		r.logProblem(slog.LevelWarn, "consumer still locked out", r.failure.problem())
+	case running && allowed && !slices.ContainsFunc(snap.Streaks, judge.Streak.PreventsReading):
+		r.resume()
 	}
-	return false
 }
 
-func (s *session) onStart() {
-	s.reporter.start()
-	if s.recovery != nil {
-		s.recovery.started.Store(true)
-		s.tryResume()
-	}
+func (r *reporter) resume() {
+	r.failure, r.announced, r.waiting = nil, nil, ""
+	r.log(slog.LevelInfo, "access is back")
+	r.forgetOldWorkers()
 }
 
-// tryResume ends the failure if the worker has started, and it or a probe has shown
-// the evidence.
-func (s *session) tryResume() {
-	if s.recovered() || !s.recovery.started.Load() {
-		return
+func (r *reporter) forgetOldWorkers() {
+	if denied := r.judge.Resume(); r.prober != nil {
+		r.prober.ForgetOldWorkers(denied)
 	}
-	r := s.recovery
-	proven := r.proven.Load() || s.prober != nil && s.prober.Allowed(r.awaited.call) && !s.prober.Blocked(preventsReading)
-	if proven && s.reporter.resume(s.detector) {
-		r.resumed.Store(true)
-	}
+	r.list(r.judge.Snapshot())
 }
 
 // awaitOtherEvidence serves a worker that never makes the call that was denied: a
@@ -84,22 +63,18 @@ func (s *session) tryResume() {
 // without trouble, it is enough that ready agrees or, if the call is not essential,
 // that the worker reads. Ready may be nil.
 func (s *session) awaitOtherEvidence(ctx context.Context, ready func(context.Context) bool) {
-	r := s.recovery
-	for !r.proven.Load() && !s.await(ctx.Done(), s.detector.ResetGap()) && !s.recovered() {
-		if r.tried.Swap(false) || !s.workingNormally() {
+	needed := func(s judge.Streak) bool { return s.Role != judge.Absorbed && (s.Own || !s.Class.Terminal()) }
+	for before := s.judge.Snapshot(); !s.await(ctx.Done(), s.judge.ResetGap()); before = s.judge.Snapshot() {
+		failure, snap := s.reporter.standingFailure(), s.judge.Snapshot()
+		if failure == nil {
+			return
+		}
+		if snap.Awaited != before.Awaited || !snap.CallsStream || slices.ContainsFunc(snap.Streaks, needed) {
 			continue
 		}
-		reads := r.awaited.role != detector.Essential && !s.detector.Progress().LastRead.IsZero()
-		if (reads || ready != nil && ready(ctx)) && !r.tried.Load() {
-			r.proven.Store(true)
-			s.tryResume()
+		reads := snap.HasRead && s.judge.Role(failure.call) != judge.Essential
+		if (reads || ready != nil && ready(ctx)) && s.judge.Snapshot().Awaited == snap.Awaited {
+			s.reporter.update(func() { s.reporter.vouched = s.reporter.failure == failure })
 		}
 	}
-}
-
-// workingNormally reports whether the worker calls Kinesis, and no call that it
-// needs is failing.
-func (s *session) workingNormally() bool {
-	needed := func(s detector.Streak) bool { return s.Role != detector.Absorbed }
-	return s.sawStream.Load() && !slices.ContainsFunc(s.detector.Snapshot().Streaks, needed)
 }

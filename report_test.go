@@ -95,6 +95,7 @@ func TestALastingErrorIsListedAndPasses(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		since := time.Now()
 		r.run(&worker{})
+		r.call("ListShards")
 		allow := r.iam.Deny(guardtest.Rule{Code: "ResourceNotFoundException"})
 		r.repeat(time.Minute, time.Minute, "Query")
 		assert.Equal(t, health.Running, r.state())
@@ -155,7 +156,7 @@ func TestNoSecretAndNoLineBreakGetsOut(t *testing.T) {
 	}
 }
 
-func TestUnwatchedClientsGetOneWarningAndNoChangeOfState(t *testing.T) {
+func TestUnwatchedClientsGetOneWarning(t *testing.T) {
 	onlyKinesis := func(c *kclguard.Config) {
 		c.Profile.Kinesis = map[string]detector.Role{"GetRecords": detector.Essential}
 	}
@@ -179,7 +180,7 @@ func TestUnwatchedClientsGetOneWarningAndNoChangeOfState(t *testing.T) {
 			pass(time.Hour)
 			assert.Equal(t, max(tc.kinesis, tc.dynamoDB), r.log.count(`"WARN"`))
 			assert.Equal(t, []int{tc.kinesis, tc.dynamoDB}, []int{r.log.count("WithKinesis"), r.log.count("WithDynamoDB")})
-			assert.Equal(t, health.Running, r.state())
+			assert.Equal(t, []health.State{health.Running, health.Degraded}[tc.kinesis], r.state(), "a custom checkpointer is legitimate")
 		}, tc.edit)
 	}
 }

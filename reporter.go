@@ -9,6 +9,7 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/mailbox"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/recovered"
@@ -16,23 +17,29 @@ import (
 )
 
 // reporter is the only owner of the problems and the failure. It diagnoses what the
-// detector and the prober have found, logs it, publishes it, and calls OnFailure.
-// No code of the application's runs under its lock.
+// judge has found, logs it, publishes it, and calls OnFailure. No code of the
+// application's runs under its lock.
 type reporter struct {
 	cfg         *Config
+	judge       *judge.Judge
 	prober      *probe.Prober
 	subscribers *mailbox.List
 	lifetime    context.Context // OnFailure's
 	end         context.CancelFunc
-	warnOnce    sync.Once
 
 	mu sync.Mutex
 	condition
-	logs []logRecord // for change to write
+	logs      []logRecord            // for change to write
+	notify    func() <-chan struct{} // for change to call, once the log is written
+	announced *Failure               // the last that OnFailure was told of in this outage
+	beneath   *Failure               // a lock-out that stands behind a failure which starting cures
+	vouched   bool                   // other evidence has disproved the failure
 
-	source *detector.Detector // the current worker's
-	failed chan struct{}      // closed at that worker's failure; nil once its news no longer counts
-	alarm  *alarm             // that worker's
+	// These are the present worker's.
+	failed        chan struct{} // closed at its failure; nil once its news no longer counts
+	alarm         *alarm
+	workerStarted bool
+	recovered     bool // it has run with no failure standing
 }
 
 // alarm is a worker's failure, and the means to tell OnFailure of it.
@@ -43,9 +50,9 @@ type alarm struct {
 	notify func() <-chan struct{}
 }
 
-func newReporter(cfg *Config, prober *probe.Prober) *reporter {
-	r := &reporter{cfg: cfg, prober: prober, condition: condition{stream: cfg.Stream}}
-	r.subscribers = mailbox.New(r.describe(), cfg.Logger)
+func newReporter(p parts) *reporter {
+	r := &reporter{cfg: p.cfg, judge: p.judge, prober: p.prober, condition: condition{stream: p.cfg.Stream}}
+	r.subscribers = mailbox.New(r.describe(mostProblems), r.cfg.Logger)
 	r.lifetime, r.end = context.WithCancel(context.Background())
 	return r
 }
@@ -54,13 +61,16 @@ func newReporter(cfg *Config, prober *probe.Prober) *reporter {
 func (r *reporter) change(f func()) {
 	r.mu.Lock()
 	f()
-	r.subscribers.Publish(r.describe())
-	logs := r.logs
-	r.logs = nil
+	r.subscribers.Publish(r.describe(mostProblems))
+	logs, notify := r.logs, r.notify
+	r.logs, r.notify = nil, nil
 	r.mu.Unlock()
 
 	for _, record := range logs {
 		r.cfg.Logger.LogAttrs(context.Background(), record.level, "kclguard: "+record.message, record.attrs...)
+	}
+	if notify != nil {
+		notify()
 	}
 }
 
@@ -73,36 +83,50 @@ func (r *reporter) changeUnlessStopped(f func()) {
 	})
 }
 
-func (r *reporter) status() health.Status {
+// update runs f, and then reads the judge's news. It does so under the lock, so that
+// old news cannot overtake new. Once the consumer has ended, only probes have any.
+func (r *reporter) update(f func()) {
+	r.change(func() {
+		if r.lifetime.Err() != nil || r.stopped && !r.probing() {
+			return
+		}
+		f()
+		snap := r.judge.Snapshot()
+		if snap.Working && r.failed != nil {
+			r.gaveUp = nil
+		}
+		switch r.list(snap); {
+		case snap.Verdict != nil && r.failed != nil:
+			r.raise(r.newFailure(*snap.Verdict, snap))
+		case r.failure != nil:
+			r.review(snap)
+		}
+		r.recovered = r.recovered || r.workerStarted && r.failure == nil && r.gaveUp == nil
+	})
+}
+
+// probing reports whether probes keep the status of a failure true.
+func (r *reporter) probing() bool { return r.failure != nil && r.prober != nil }
+
+func (r *reporter) status(most int) health.Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.refreshProgress()
-	return r.describe()
+	r.progress = detector.Progress(r.judge.Progress())
+	return r.describe(most)
 }
 
-// refreshProgress keeps the times of an earlier worker until this one has its own.
-func (r *reporter) refreshProgress() {
-	p := r.source.Progress()
-	p.LastRead, p.LastCheckpoint = cmp.Or(p.LastRead, r.progress.LastRead), cmp.Or(p.LastCheckpoint, r.progress.LastCheckpoint)
-	p.ShardsListed = cmp.Or(p.ShardsListed, r.progress.ShardsListed)
-	r.progress = p
-}
-
-// follow turns to the detector of a new worker, and returns a channel that is
-// closed at that worker's failure.
-func (r *reporter) follow(source *detector.Detector) <-chan struct{} {
+// follow turns to a new worker, and returns a channel that is closed at its failure.
+func (r *reporter) follow() <-chan struct{} {
 	failed := make(chan struct{})
 	r.change(func() {
-		if r.source != nil {
-			r.refreshProgress()
-		}
-		r.source, r.failed, r.alarm = source, failed, nil
-		r.problems = withoutStreaks(r.problems)
+		r.failed, r.alarm, r.workerStarted, r.recovered = failed, nil, false, false
+		r.dropFindings()
+		r.list(r.judge.Snapshot())
 	})
 	return failed
 }
 
-// unfollow ignores the current worker from now on, and returns its alarm, if any.
+// unfollow ignores the present worker from now on, and returns its alarm, if any.
 func (r *reporter) unfollow() *alarm {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -110,65 +134,54 @@ func (r *reporter) unfollow() *alarm {
 	return r.alarm
 }
 
-// update reads the news. It does so under the lock, so that old news cannot
-// overtake new.
-func (r *reporter) update(source *detector.Detector) {
-	var notify func() <-chan struct{}
-	r.change(func() {
-		switch {
-		case source != r.source || r.lifetime.Err() != nil:
-		case r.failed != nil:
-			snapshot := source.Snapshot()
-			r.setProblems(snapshot.Streaks, snapshot.Stuck)
-			if snapshot.Verdict != nil {
-				notify = r.raise(r.newFailure(*snapshot.Verdict))
-			}
-		case r.failure != nil && r.prober != nil: // no worker runs, and only probes have news
-			r.setProblems(nil, nil)
-			r.replaceFixedFailure()
+func (r *reporter) start() {
+	r.update(func() {
+		if r.started, r.workerStarted = true, true; r.failure == nil && r.gaveUp != nil {
+			r.forgetOldWorkers()
 		}
 	})
-	if notify != nil {
-		notify()
-	}
 }
+
+func (r *reporter) startUnattended() { r.changeUnlessStopped(func() { r.started = true }) }
 
 // fail makes a denial the failure of a worker that has given up over it.
-func (r *reporter) fail(denial detector.Streak, startErr error) {
-	var notify func() <-chan struct{}
+func (r *reporter) fail(denial judge.Streak, startErr error) {
 	r.change(func() {
 		if r.failed != nil {
-			failure := r.newFailure(detector.Verdict{Streak: denial})
+			failure := r.newFailure(judge.Verdict{Streak: denial}, r.judge.Snapshot())
 			failure.startErr = startErr
-			notify = r.raise(failure)
+			r.raise(failure)
 		}
 	})
-	if notify != nil {
-		notify()
-	}
 }
 
-// raise sets the current worker's alarm. It returns the alarm's notify for the
-// caller to call once the failure is logged, or nil if Supervise will do that.
-func (r *reporter) raise(f *Failure) (notify func() <-chan struct{}) {
-	known := r.failure != nil && r.failure.sameCause(f)
+// raise sets the present worker's alarm. Under Supervise, the session notifies it.
+func (r *reporter) raise(f *Failure) {
+	known := r.announced != nil && r.announced.sameCause(f) // and so no cause for another alert
 	r.alarm = &alarm{failure: f, notify: sync.OnceValue(func() <-chan struct{} { return r.callOnFailure(f, known) })}
 	close(r.failed)
-	r.failed = nil
-	switch {
-	case known: // and so no cause for another alert
+	if r.failed = nil; !r.supervised {
+		r.notify = r.alarm.notify
+	}
+
+	if !f.curedByStarting() {
+		r.beneath = nil
+	} else if r.failure != nil && !r.failure.curedByStarting() {
+		r.beneath = r.failure
+	}
+	if known && r.failure.sameCause(f) && r.failure.curedByStarting() == f.curedByStarting() {
+		r.show(r.failure)
+	} else {
+		r.show(f)
+	}
+	switch r.announced = f; {
+	case known:
 		r.logProblem(slog.LevelWarn, "consumer still locked out", f.problem())
-	case f.Stuck:
-		r.failure = f
-		r.logProblem(slog.LevelError, "consumer stopped for a stuck shard", f.problem())
+	case f.Symptom != "":
+		r.logProblem(slog.LevelError, "consumer stopped for a "+f.adjective()+" shard", f.problem())
 	default:
-		r.failure = f
 		r.logProblem(slog.LevelError, "consumer locked out", f.problem())
 	}
-	if r.supervised {
-		return nil
-	}
-	return r.alarm.notify
 }
 
 // callOnFailure uses a new goroutine. The caller's may be that of the denied call,
@@ -184,36 +197,17 @@ func (r *reporter) callOnFailure(f *Failure, known bool) <-chan struct{} {
 	return returned
 }
 
-// replaceFixedFailure keeps the operator from chasing a permission that is back
-// while another is still missing. It is the same outage, so OnFailure is not told.
-func (r *reporter) replaceFixedFailure() {
-	fixedAt, fixed := r.prober.AllowedAt(r.failure.call)
-	for _, denial := range r.prober.Denials() {
-		// One fix may have ended them all, so the other must have been denied since.
-		if fixed && denial.Last.After(fixedAt) && preventsReading(denial) {
-			r.failure = r.newFailure(detector.Verdict{Streak: denial})
-			r.logProblem(slog.LevelWarn, "consumer still locked out", r.failure.problem())
-			return
-		}
-	}
-}
-
-// resume ends the failure of an earlier worker, unless the current one is over too.
-func (r *reporter) resume(source *detector.Detector) (resumed bool) {
-	r.change(func() {
-		if resumed = source == r.source && r.failed != nil && r.failure != nil; resumed {
-			r.failure, r.waiting, r.started = nil, "", true
-			r.logs = append(r.logs, logRecord{slog.LevelInfo, "access is back", nil})
-		}
-	})
-	return resumed
-}
-
 // standingFailure returns the failure that the status shows, if any.
 func (r *reporter) standingFailure() *Failure {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.failure
+}
+
+func (r *reporter) hasRecovered() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.recovered
 }
 
 // restartWouldHelp reports whether only a new process can get the consumer going again.
@@ -223,18 +217,12 @@ func (r *reporter) restartWouldHelp() bool {
 	return r.stopped || r.hung || r.failure != nil && !r.supervised
 }
 
-func (r *reporter) start() { r.changeUnlessStopped(func() { r.started = true }) }
-
 func (r *reporter) supervise() { r.change(func() { r.supervised = true }) }
 
 // setWaiting says why Supervise starts no worker. Hung is for a reason that only
 // the operator can remove.
 func (r *reporter) setWaiting(reason string, hung bool) {
-	r.changeUnlessStopped(func() {
-		if r.failure != nil {
-			r.waiting, r.hung = reason, hung
-		}
-	})
+	r.changeUnlessStopped(func() { r.waiting, r.hung = reason, hung })
 }
 
 func (r *reporter) reportProblem(message string) {
@@ -244,16 +232,15 @@ func (r *reporter) reportProblem(message string) {
 
 func (r *reporter) clearProblem() { r.changeUnlessStopped(func() { r.reported = "" }) }
 
+// giveUp shows the error with which a worker has ended, until another works.
+func (r *reporter) giveUp(cause *health.Problem) { r.changeUnlessStopped(func() { r.gaveUp = cause }) }
+
 // stop notes that the consumer has ended, over cause if that is not nil. A failure
 // stays, and with it what probes have found.
-func (r *reporter) stop(cause *problem) {
+func (r *reporter) stop(cause *health.Problem) {
 	r.changeUnlessStopped(func() {
-		r.stopped = true
-		if r.failure == nil || r.prober == nil {
+		if r.stopped, r.gaveUp = true, cause; !r.probing() {
 			r.problems = nil
-		}
-		if cause != nil {
-			r.problems = append(r.problems, *cause)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package kclguard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,10 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/diagnosis"
+	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/errtree"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -47,9 +52,9 @@ func (g *Guard) Run(ctx context.Context, worker Worker) error {
 		return fmt.Errorf("kclguard: %w", errNilWorker)
 	}
 	return g.claim(ctx, func(ctx context.Context, s *session) error {
-		switch end := s.run(ctx, func() (Worker, error) { return worker, nil }, false); {
+		switch end := s.run(ctx, func() (Worker, error) { return worker, nil }, nil); {
 		case end.failure == nil:
-			g.stopProbing()
+			g.stopWatching()
 			return end.err
 		case end.err != nil:
 			return fmt.Errorf("%w; %w", end.failure, end.err)
@@ -81,7 +86,7 @@ func (g *Guard) claim(ctx context.Context, body func(context.Context, *session) 
 	// The calls so far were not the worker's. Only a failure is kept of them.
 	s := g.current.Load()
 	if s.end() == nil {
-		if s, err = g.startSession(nil); err != nil {
+		if s, err = g.startSession(); err != nil {
 			return err
 		}
 	}
@@ -101,30 +106,36 @@ type ending struct {
 
 // run is the one way to run and stop a worker, which Run takes once and Supervise
 // in a loop. It returns within the shutdown timeout of there being a reason to stop.
-func (s *session) run(ctx context.Context, build func() (Worker, error), supervised bool) ending {
-	warning := s.warnIfUnwatched()
-	t := launch(ctx, func(ctx context.Context, t *task) error { return s.work(ctx, t, build) })
+// Supervision is nil under Run.
+func (s *session) run(ctx context.Context, build func() (Worker, error), supervision *SuperviseConfig) ending {
+	t := launch(ctx, func(ctx context.Context, t *task) error { return s.logEnding(ctx, t, s.work(ctx, t, build)) })
 	select {
 	case <-t.done:
 	case <-s.failed:
 	case <-ctx.Done():
 	}
-	warning.Stop()
 
 	end := ending{task: t}
 	gaveUp := isClosed(t.done) && ctx.Err() == nil && !isClosed(s.failed)
-	var cause *problem
-	if gaveUp && t.err != nil && !t.panicked {
+	finished := gaveUp && (t.err == nil || t.panicked)
+	var cause *health.Problem
+	if gaveUp && !finished {
 		cause, end.err = s.explain(t)
 	}
 	alarm := s.end()
-	finished := gaveUp && (t.err == nil || t.panicked)
-	end.restart = supervised && ctx.Err() == nil && !finished && s.reporter.standingFailure() != nil
-	if !end.restart {
+	switch goesOn := supervision != nil && ctx.Err() == nil && !finished; {
+	case goesOn && s.reporter.standingFailure() != nil:
+		end.restart = true
+	case goesOn && supervision.RestartOnError && end.err != nil:
+		end.restart = true
+		s.reporter.giveUp(cmp.Or(cause, &health.Problem{
+			Diagnosis: diagnosis.Diagnosis{Message: end.err.Error(), Remedy: ownErrorRemedy}, Role: detector.Essential, Since: s.cfg.Clock.Now(),
+		}))
+	default:
 		s.reporter.stop(cause)
 	}
 
-	switch stopped := s.stop(t, alarm, supervised); {
+	switch stopped := s.stop(t, alarm, supervision != nil); {
 	case !stopped:
 		s.cfg.Logger.Error("kclguard: shutdown timed out", "after", s.cfg.ShutdownTimeout.String())
 		end.err = fmt.Errorf("%w after %v", ErrShutdownTimeout, s.cfg.ShutdownTimeout)
@@ -139,26 +150,47 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 	return end
 }
 
-// causedBy reports whether err, if there is one, only says that ctx has ended.
+const ownErrorRemedy = "The error is the worker's own, and Supervise starts a new one after its backoff. If it comes again and again, remove its cause."
+
+func (s *session) logEnding(ctx context.Context, t *task, err error) error {
+	message := "kclguard: the worker has ended with an error"
+	if !t.started.Load() && s.number > 1 {
+		message = "kclguard: the new worker did not start"
+	}
+	if err != nil && !t.panicked && (ctx.Err() == nil || !causedBy(ctx, err)) {
+		s.cfg.Logger.Warn(message, "error", redact.Text(err.Error()))
+	}
+	return err
+}
+
+// causedBy reports whether err, if there is one, says nothing but that ctx has ended.
 func causedBy(ctx context.Context, err error) bool {
-	return err == nil || errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)) || strings.Contains(err.Error(), fmt.Sprint(ctx.Err()))
+	if err == nil {
+		return true
+	}
+	_, saysMore := errtree.Find(err, func(e error) bool {
+		_, joins := e.(interface{ Unwrap() []error })
+		quoted := strings.Contains(e.Error(), fmt.Sprint(ctx.Err())) && !strings.Contains(e.Error(), "\n")
+		return !joins && errors.Unwrap(e) == nil && !quoted && !errors.Is(e, ctx.Err()) && !errors.Is(context.Cause(ctx), e)
+	})
+	return !saysMore
 }
 
 // explain handles the error with which a worker has given up. If a denial caused
 // it, that becomes the failure. Otherwise it returns the error to pass on, with the
 // problem behind it if it is AWS's.
-func (s *session) explain(t *task) (cause *problem, err error) {
+func (s *session) explain(t *task) (cause *health.Problem, err error) {
 	err, starting := redact.Error(t.err), !t.started.Load()
-	if denial, found := s.detector.Blame(t.err, starting); found {
+	if denial, found := s.judge.Blame(t.err, starting); found {
 		if !starting {
 			err = nil // the failure says it all
 		}
 		s.reporter.fail(denial, err)
 		return nil, nil
 	}
-	if o := s.lastError.Load(); o != nil && errors.Is(err, o.Err) {
-		streak := detector.Streak{Call: o.Call, Role: s.detector.Role(o.Call), Since: s.cfg.Clock.Now(), Class: o.Class, Err: o.Err}
-		cause = &problem{Problem: s.reporter.diagnose(streak, false), streak: streak}
+	if last := s.lastError.Load(); last != nil && errors.Is(err, last.Err) {
+		p := s.reporter.diagnose(judge.Trouble{Streak: *last}, judge.Sightings{}).Problem
+		cause, p.Since = &p, s.cfg.Clock.Now()
 		err = fmt.Errorf("%w. %s", err, cause.Remedy)
 	}
 	if starting {

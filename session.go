@@ -3,117 +3,117 @@ package kclguard
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 
-	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/interceptor"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/observe"
+	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/sdkconfig"
 )
 
-// session is the guard's view of one worker. Its calls go through the interceptor
-// to the detector, and the detector's news goes to the reporter. Each worker gets a
-// new session, so nothing that an old worker does can reach its successor.
+// session is the guard's view of one worker, whose calls go through the observer to the
+// judge. Each worker gets a new session, so nothing that an old worker does can reach
+// its successor.
 type session struct {
 	parts
-	interceptor *interceptor.Interceptor
-	detector    *detector.Detector
-	recovery    *recovery       // nil unless an earlier worker's failure stands
-	failed      <-chan struct{} // closed at this worker's failure
+	number   int // zero for the session that a guard has before Run
+	observer *observe.Observer
+	failed   <-chan struct{} // closed at this worker's failure
 
-	unattended           bool // there is no Run, so a call is the only sign of a start
-	sawStream, sawLeases atomic.Bool
-	lastError            atomic.Pointer[detector.Observation] // that was no denial
-	ended, fenced        atomic.Bool
+	called        atomic.Bool
+	lastError     atomic.Pointer[judge.Streak] // that was no denial
+	ended, fenced atomic.Bool
 }
 
-// newSession makes the reporter follow a new detector. Previous is nil for the
-// session that a guard has before Run.
-func newSession(p parts, previous *session, pending *recovery) (_ *session, err error) {
-	s := &session{parts: p, recovery: pending, unattended: previous == nil}
-	detectorCfg := p.cfg.forDetector()
-	detectorCfg.OnChange, detectorCfg.OnEnd = s.onChange, p.reporter.streakEnded
-	if s.detector, err = detector.New(detectorCfg); err != nil {
-		return nil, err
-	}
-
-	interceptorCfg := interceptor.Config{
-		Observe: s.observe, ObserveShard: s.detector.ObserveShard, Stream: p.cfg.Stream, Codes: p.cfg.Codes, Clock: p.cfg.Clock,
-	}
-	if previous != nil {
-		interceptorCfg.Previous = previous.interceptor
-	}
+// newSession follows previous, which must have ended. It is nil for the first session.
+func newSession(p parts, previous *session) *session {
+	s := &session{parts: p}
+	cfg := observe.Config{Observe: s.observe, Carry: s.carry, Stream: p.cfg.Stream, Codes: p.cfg.Codes, Clock: p.cfg.Clock}
 	if p.prober != nil {
-		interceptorCfg.Send = p.prober.Forward
+		cfg.Send = p.prober.Forward
 	}
-	if s.interceptor, err = interceptor.New(interceptorCfg); err != nil {
-		return nil, err
+	if previous == nil {
+		s.observer = observe.New(cfg, nil)
+	} else {
+		s.observer, s.number = observe.New(cfg, previous.observer), p.judge.Begin(previous.number > 0)
+		if p.prober != nil {
+			p.prober.NextWorker(previous.number > 0)
+		}
 	}
-	s.failed = p.reporter.follow(s.detector)
-	return s, nil
+	s.failed = p.reporter.follow()
+	return s
 }
 
 // observe runs on every call, so a healthy one must get through without allocating.
-func (s *session) observe(o detector.Observation) {
-	own := s.detector.Owns(o.Call)
-	if !own && isStreamRead(o.Call) {
-		return // another consumer's business, on clients that it shares with this one
+func (s *session) observe(o *judge.Observation) {
+	// Another stream's reads are another consumer's business, on clients that it shares with this one.
+	if o.Err != nil && o.Outcome != judge.Unanswered && (s.judge.Owns(o.Call) || !o.Call.IsStreamRead()) {
+		s.counters.add(o)
+		if o.Outcome == judge.Errored && !errors.Is(o.Err, context.Canceled) {
+			s.lastError.Store(&judge.Streak{Call: o.Call, Role: s.judge.Role(o.Call), Class: o.Class, Err: o.Err})
+		}
 	}
-	if o.Err != nil {
-		s.noteError(o)
-	}
-	if own && s.prober != nil && s.prober.Observe(&o) {
-		defer s.reporter.update(s.detector)
-	}
-	s.detector.Observe(o)
-
-	saw := &s.sawStream
-	if o.Call.Service == detector.DynamoDB {
-		saw = &s.sawLeases
-	}
-	if own && !saw.Load() && !saw.Swap(true) && s.unattended {
-		s.reporter.start()
-	}
-	if s.recovery != nil && s.recovery.observe(&o) {
-		s.tryResume()
+	o.Worker = s.number
+	s.judge.Observe(o)
+	// Without Run, a call is the only sign of a start.
+	if s.number == 0 && !s.called.Load() && s.judge.Owns(o.Call) && !s.called.Swap(true) {
+		s.reporter.startUnattended()
 	}
 }
 
-func isStreamRead(call detector.Call) bool {
-	switch call.Operation {
-	case "ListShards", "GetShardIterator", "GetRecords", "SubscribeToShard":
-		return true
-	default:
-		return false
+func (s *session) carry(call judge.Call, shard string) (judge.Position, bool) {
+	at, carried := s.judge.Carry(call, shard)
+	if carried {
+		where := slog.Time("from", at.Timestamp)
+		if at.SequenceNumber != "" {
+			where = slog.String("after", redact.Text(at.SequenceNumber))
+		}
+		s.cfg.Logger.Info("kclguard: position carried over", "shard", redact.Text(shard), where)
 	}
+	return at, carried
 }
 
-func (s *session) noteError(o detector.Observation) {
-	s.counters.add(&o)
-	if o.Outcome == detector.Errored && !errors.Is(o.Err, context.Canceled) {
-		s.lastError.Store(&o)
+func (s *session) attach(stack *middleware.Stack) error {
+	if s.prober != nil {
+		s.prober.Prepare(stack)
 	}
+	return s.observer.Attach(stack)
 }
 
-// onProbe takes in the answer to a probe, which may come after the session's end.
-func (s *session) onProbe(o detector.Observation) {
-	s.detector.Observe(o)
-	s.reporter.update(s.detector)
-	s.tryResume()
+// wrap returns the config that Supervise gives the session's worker. Its calls
+// count for this session or for none, however often cfg goes through Guard.Wrap.
+func (s *session) wrap(cfg aws.Config) aws.Config {
+	exclude := s.observer.Exclude(s.refuse)
+	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
+		if s.ended.Load() {
+			return exclude(stack)
+		}
+		return s.attach(stack)
+	})
 }
 
-func (s *session) onChange() {
-	s.reporter.update(s.detector)
-	if s.prober != nil && !s.ended.Load() {
-		s.prober.ReadLeases(s.detector.Snapshot().LeasesToProbe)
+var errFenced = errors.New("kclguard: this worker has been told to stop, so it may no longer read")
+
+// refuse is the fence, which ends a worker that ignores Shutdown: the Go KCL waits
+// for a parent shard until a read of its lease fails. Writes pass, so that the last
+// checkpoint is saved. So do calls to other tables, which a batch in hand may need.
+func (s *session) refuse(call judge.Call) error {
+	reads := call.IsStreamRead() || call.Operation == "GetItem" || call.Operation == "BatchGetItem" ||
+		call.Operation == "Query" || call.Operation == "Scan"
+	if reads && s.fenced.Load() && s.judge.Owns(call) {
+		return errFenced
 	}
+	return nil
 }
 
 // end stops watching, and returns the alarm if the worker has failed. It is idempotent.
 func (s *session) end() *alarm {
 	s.ended.Store(true)
-	s.interceptor.Close()
-	s.detector.Close()
-	if s.prober != nil {
-		s.prober.ReadLeases(nil)
-	}
+	s.observer.Close()
+	s.judge.End()
 	return s.reporter.unfollow()
 }

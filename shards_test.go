@@ -52,7 +52,7 @@ func TestAStuckShardIsNamedWithItsCauseAndItsCure(t *testing.T) {
 		k.List()
 		k.Open(0, 1, 2)
 		r.loseShard(k, 1)
-		work := func() { k.List(); _ = k.Read(0) }
+		work := func() { k.List(); _, _ = k.Read(0), k.Read(2) }
 
 		every(time.Minute, resetGap-time.Minute, work)
 		assert.Equal(t, health.Running, r.state(), "the KCL may yet come back to it")
@@ -144,7 +144,7 @@ func TestAWorkerThatWillGetToItsShardsIsNotStuck(t *testing.T) {
 			run := r.run(&worker{})
 			k.List()
 			history(r, k)
-			every(time.Minute, 20*time.Minute, k.List)
+			every(time.Minute, 14*time.Minute, k.List)
 			assert.False(t, run.returned())
 			assert.Equal(t, health.Running, r.state())
 		}, stopWhenStuck)
@@ -314,7 +314,7 @@ func TestOneFailingSubscriptionAmongHealthyOnesIsReportedSteadily(t *testing.T) 
 			}
 			broken := guardtest.NewClient(r.backend)
 			broken.Deny(guardtest.Rule{Code: code, InStream: true})
-			every(time.Minute, 12*time.Minute, func() { subscribe(t.Context(), r.Wrap(awstest.Config(broken)), 20) })
+			every(time.Minute, 7*time.Minute, func() { subscribe(t.Context(), r.Wrap(awstest.Config(broken)), 20) })
 
 			assert.False(t, run.returned())
 			assert.Equal(t, []health.State{health.Degraded}, states())
@@ -338,6 +338,7 @@ func TestACallThatMostlyFailsIsReportedSteadily(t *testing.T) {
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.run(&worker{})
+			r.call("ListShards")
 			states, calls, failed := r.states(), 0, uint64(0)
 			every(2*time.Second, 10*time.Minute, func() {
 				if calls++; tc.fails(calls) {
@@ -430,6 +431,6 @@ func TestProgress(t *testing.T) {
 
 		r.lockOut()
 		pass(time.Minute)
-		assert.Equal(t, detector.Progress{ShardsListed: 3, LastRead: progress.LastRead, LastCheckpoint: progress.LastCheckpoint}, r.Status().Progress, "under a new worker")
+		assert.Equal(t, detector.Progress{ShardsListed: 3, ShardsOpen: 3, LastRead: progress.LastRead, LastCheckpoint: progress.LastCheckpoint}, r.Status().Progress, "under a new worker")
 	})
 }

@@ -2,17 +2,19 @@ package kclguard
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
 // Stats is what a metrics system needs from a guard. Package metrics serves it to
 // Prometheus, and package otelmetrics to OpenTelemetry.
 type Stats struct {
+	// Status lists every denial, and not only the first 20.
 	health.Status
 	// LeaseTable and OtherTables are the names from the Config, if any.
 	LeaseTable  string
@@ -25,6 +27,9 @@ type Stats struct {
 	// Errors counts its calls that failed in another way. It has few keys too: a code
 	// that is not one of the common ones, or no code, counts as "other".
 	Errors map[DenialKey]uint64
+	// Warnings counts, since New, the faults that change no state. It always has the
+	// keys "skipped_records" and "lease_lapsed".
+	Warnings map[string]uint64
 }
 
 // DenialKey is what denials and errors are counted by.
@@ -32,8 +37,15 @@ type DenialKey struct{ Service, Operation, Code string }
 
 // Stats returns the guard's figures.
 func (g *Guard) Stats() Stats {
-	stats := Stats{Status: g.Status(), LeaseTable: g.cfg.LeaseTable, OtherTables: slices.Clone(g.cfg.OtherTables), Time: g.cfg.Clock.Now()}
+	stats := Stats{Status: g.reporter.status(math.MaxInt), LeaseTable: g.cfg.LeaseTable, OtherTables: slices.Clone(g.cfg.OtherTables), Time: g.cfg.Clock.Now()}
 	stats.Denials, stats.Errors = g.counters.snapshot()
+	stats.Warnings = map[string]uint64{}
+	counts := g.judge.Warnings()
+	for warning, w := range warnings {
+		if w.name != "" {
+			stats.Warnings[w.name] = counts[warning]
+		}
+	}
 	return stats
 }
 
@@ -50,12 +62,10 @@ type counters struct {
 	denials, errors map[DenialKey]uint64
 }
 
-func (c *counters) add(o *detector.Observation) {
+func (c *counters) add(o *judge.Observation) {
 	key, counts := DenialKey{o.Call.Service, o.Call.Operation, o.Class.Code}, &c.errors
 	switch {
-	case o.Outcome == detector.Unanswered: // it is counted if it ends in an error
-		return
-	case o.Outcome == detector.Denied:
+	case o.Outcome == judge.Denied:
 		counts = &c.denials
 	case !slices.Contains(commonCodes, key.Code):
 		key.Code = "other"

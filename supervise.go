@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/setting"
@@ -30,6 +32,11 @@ type SuperviseConfig struct {
 	// fleet spreads out. Zero means 10 s and 5 minutes, or the other value if the two
 	// would otherwise cross.
 	MinBackoff, MaxBackoff time.Duration
+
+	// RestartOnError has a worker that gives up with any error started again, after the
+	// same backoff. The state is degraded, and shows the error, until a worker reads
+	// again. False means that Supervise returns such an error.
+	RestartOnError bool
 }
 
 const readyTimeout = time.Minute
@@ -58,15 +65,18 @@ func (c *SuperviseConfig) resolve() error {
 //
 // The state stays failed until a new worker has started and the call that was denied
 // has been authorized. A restart that meets the same cause again is not a new failure,
-// so it calls neither OnFailure nor a subscriber. With [Config.Probe], no worker is
-// built while AWS still denies a call that it needs, and one is built as soon as AWS
-// no longer does.
+// so it calls neither OnFailure nor a subscriber. With [Config.Probe], a worker is
+// built as soon as AWS no longer denies a call that it needs, and until then only once
+// in every MaxBackoff.
+//
+// Where a new worker opens a shard that has no checkpoint at LATEST, it gets the old
+// worker's position instead, so that the restart skips no record.
 //
 // Two workers never run at once. If one has not stopped within the shutdown timeout,
 // its reads through the config that it was given begin to fail, and Supervise waits
 // for it. Supervise returns an error if a worker panics. It also returns the error of
-// a worker that gives up for another reason than a denial, unless the state is failed:
-// then it tries again.
+// a worker that gives up for another reason than a denial, unless the state is failed
+// or RestartOnError is set: then it tries again.
 func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func(aws.Config) (Worker, error), cfg SuperviseConfig) error {
 	if newWorker == nil {
 		return errors.New("kclguard: newWorker is nil")
@@ -78,7 +88,7 @@ func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func
 	return g.claim(ctx, func(ctx context.Context, first *session) error {
 		g.reporter.supervise()
 		defer g.reporter.stop(nil)
-		defer g.stopProbing()
+		defer g.stopWatching()
 		return sv.loop(ctx, first)
 	})
 }
@@ -89,7 +99,7 @@ type supervisor struct {
 	SuperviseConfig
 	awsCfg       aws.Config
 	newWorker    func(aws.Config) (Worker, error)
-	startSession func(*recovery) (*session, error)
+	startSession func() (*session, error)
 	backoff      time.Duration
 }
 
@@ -105,18 +115,16 @@ func (sv *supervisor) loop(ctx context.Context, s *session) (err error) {
 			if err := sv.outwait(ctx, s, end); err != nil {
 				return err
 			}
-		} else if end.err != nil {
-			sv.cfg.Logger.Warn("kclguard: the new worker did not start", "error", end.err.Error())
 		}
 
 		// A worker that fails at once each time must not be restarted at full speed.
-		if s.recovered() && sv.cfg.Clock.Now().Sub(began) >= sv.cfg.Threshold {
+		if sv.reporter.hasRecovered() && !sv.judge.Snapshot().Uncured && sv.cfg.Clock.Now().Sub(began) >= sv.cfg.Threshold {
 			sv.backoff = sv.MinBackoff
 		}
 		if !sv.awaitRestart(ctx) {
 			return nil
 		}
-		if s, err = sv.startSession(s.nextRecovery(end.failure)); err != nil {
+		if s, err = sv.startSession(); err != nil {
 			return err
 		}
 		sv.cfg.Logger.Info("kclguard: starting a new worker")
@@ -124,7 +132,7 @@ func (sv *supervisor) loop(ctx context.Context, s *session) (err error) {
 }
 
 func (sv *supervisor) runWorker(ctx context.Context, s *session) ending {
-	if s.recovery != nil {
+	if sv.reporter.standingFailure() != nil {
 		var ready func(context.Context) bool
 		if sv.Ready != nil {
 			ready = sv.ready
@@ -133,7 +141,7 @@ func (sv *supervisor) runWorker(ctx context.Context, s *session) ending {
 		defer cancel()
 		go s.awaitOtherEvidence(ctx, ready)
 	}
-	return s.run(ctx, func() (Worker, error) { return sv.newWorker(s.wrap(sv.awsCfg)) }, true)
+	return s.run(ctx, func() (Worker, error) { return sv.newWorker(s.wrap(sv.awsCfg)) }, &sv.SuperviseConfig)
 }
 
 const (
@@ -181,29 +189,43 @@ func (sv *supervisor) awaitRestart(ctx context.Context) bool {
 	return false
 }
 
-// pause backs off. Probes make it longer while they find access denied, and cut it
-// short when they find access back. It returns false if ctx ends first.
+// freshFor is how long a denial holds a restart back unless a probe confirms it. That is
+// time enough to probe every call in turn.
+const freshFor = 40 * time.Second
+
+// pause backs off. Probes cut that short when they find access back. While they find it
+// denied they make it longer, but only up to MaxBackoff: they go through the old worker's
+// clients, and a new one may have other credentials. It returns false if ctx ends first.
 func (sv *supervisor) pause(ctx context.Context) bool {
-	wait := sv.backoff - rand.N(sv.backoff/2)
+	wait, began := sv.backoff-rand.N(sv.backoff/2), sv.cfg.Clock.Now()
 	sv.backoff = min(2*sv.backoff, sv.MaxBackoff)
-	if sv.prober == nil {
+	if sv.prober == nil || sv.reporter.standingFailure() == nil {
 		return !sv.await(ctx.Done(), wait)
 	}
 
-	for confirmed := false; ; wait -= time.Second {
-		call := sv.reporter.standingFailure().call
-		needed := func(denial detector.Streak) bool { return denial.Call == call || preventsReading(denial) }
-		blocked := sv.prober.Blocked(needed)
-		if !blocked && (wait <= 0 || confirmed && sv.prober.Allowed(call)) {
+	said := ""
+	say := func(reason string) {
+		if reason != said {
+			said = reason
+			sv.reporter.setWaiting(reason, false)
+		}
+	}
+	defer say("")
+	for confirmed := false; ; {
+		snap, now := sv.judge.Snapshot(), sv.cfg.Clock.Now()
+		waited, until := now.Sub(began), wait
+		if i := slices.IndexFunc(snap.Streaks, func(s judge.Streak) bool {
+			return (s.PreventsReading() || s.Call == snap.Awaited.Call) && now.Sub(s.Last) < freshFor
+		}); i >= 0 {
+			denial := snap.Streaks[i]
+			until, confirmed = sv.MaxBackoff, confirmed || denial.Last.After(began)
+			say(fmt.Sprintf("%s on %s is still denied. A new worker is tried once probes find it allowed, or else after %v.",
+				denial.Call.Operation, redact.Text(detector.Call(denial.Call).Target()), sv.MaxBackoff))
+		} else if say(""); confirmed && !snap.Awaited.AllowedAt.IsZero() {
+			until = 0
+		}
+		if waited >= until || sv.await(ctx.Done(), min(until-waited, time.Second)) {
 			return ctx.Err() == nil
-		}
-		confirmed = confirmed || sv.prober.Confirmed(needed)
-		step := time.Second
-		if wait > 0 {
-			step = min(step, wait)
-		}
-		if sv.await(ctx.Done(), step) {
-			return false
 		}
 	}
 }

@@ -93,7 +93,7 @@ func (s *session) work(ctx context.Context, t *task, build func() (Worker, error
 	unwanted := func() bool { return ctx.Err() != nil || isClosed(s.failed) }
 	markStarted := func() {
 		t.started.Store(true)
-		s.onStart()
+		s.reporter.start()
 	}
 
 	if unwanted() {

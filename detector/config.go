@@ -1,13 +1,10 @@
 package detector
 
 import (
-	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
-	"github.com/kclguard/kclguard/internal/setting"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
 // Config configures a [Detector]. The zero value is ready to use.
@@ -49,74 +46,21 @@ type Config struct {
 	OnEnd func(ended Streak, succeeded bool)
 }
 
-// resolve fills in the defaults, and copies the maps so that the caller cannot
-// change them under a running detector.
-func (c *Config) resolve() error {
-	p := &c.Profile
-	if p.Kinesis == nil && p.DynamoDB == nil {
-		interval := p.ShardSyncInterval
-		*p = GoKCL()
-		p.ShardSyncInterval = interval
-	}
-	p.Kinesis, p.DynamoDB = maps.Clone(p.Kinesis), maps.Clone(p.DynamoDB)
-	c.OtherTables = slices.Clone(c.OtherTables)
-	if c.OnChange == nil {
-		c.OnChange = func() {}
-	}
-	if c.OnEnd == nil {
-		c.OnEnd = func(Streak, bool) {}
-	}
-	if c.Clock == nil {
-		c.Clock = clock.Real()
-	}
-	return errors.Join(
-		p.validate(),
-		setting.Duration("Profile.ShardSyncInterval", &p.ShardSyncInterval, time.Minute),
-		setting.Duration("Threshold", &c.Threshold, setting.DefaultThreshold),
-	)
-}
-
 // ResetGap is the longest pause within a streak, and the longest silence that is
 // not a stall.
 //
 // It is twice the threshold, so that a call retried more slowly than the
 // threshold is still reported, and at least four shard syncs, because the Go KCL
 // waits for up to three after a failed ListShards.
-func (d *Detector) ResetGap() time.Duration {
-	return max(2*d.cfg.Threshold, 4*d.cfg.Profile.ShardSyncInterval)
-}
+func (d *Detector) ResetGap() time.Duration { return d.judge.ResetGap() }
 
 // Owns reports whether call is to the consumer's own stream or tables. An index is
 // part of its table.
-func (d *Detector) Owns(call Call) bool {
-	switch call.Service {
-	case Kinesis:
-		return d.cfg.Stream == "" || call.Name == d.cfg.Stream
-	case DynamoDB:
-		return d.cfg.LeaseTable == "" || call.Name == d.cfg.LeaseTable || slices.Contains(d.cfg.OtherTables, call.Name)
-	default:
-		return false
-	}
-}
+func (d *Detector) Owns(call Call) bool { return d.judge.Owns(judge.Call(call)) }
 
 // Needs reports whether the profile has an essential or discovery call to service.
-// Under [Generic], a consumer may do without DynamoDB.
-func (d *Detector) Needs(service string) bool {
-	if d.cfg.Profile.generic && service == DynamoDB {
-		return false
-	}
-	for _, role := range d.cfg.Profile.roles(service) {
-		if role != Absorbed {
-			return true
-		}
-	}
-	return false
-}
+// With [Profile.NoLeases], a consumer may do without DynamoDB.
+func (d *Detector) Needs(service string) bool { return d.judge.Needs(service) }
 
 // Role returns what a lasting denial of call means for the consumer.
-func (d *Detector) Role(call Call) Role {
-	if role, listed := d.cfg.Profile.roles(call.Service)[call.Operation]; listed && d.Owns(call) {
-		return role
-	}
-	return Absorbed
-}
+func (d *Detector) Role(call Call) Role { return Role(d.judge.Role(judge.Call(call))) }

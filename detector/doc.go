@@ -5,6 +5,6 @@
 // of one [Call]. In short, a consumer is locked out when a call that it cannot do
 // without has been denied for the threshold, or when it has stopped retrying one.
 //
-// The file rule.go holds the whole rule, under the numbers that docs/rule.md gives
-// its parts. The file shards.go keeps what the calls show of each shard.
+// docs/rule.md states the rule. Most programs need only [Profile] from here: a guard
+// applies the same rule, and also reports every shard that does not move.
 package detector

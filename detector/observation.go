@@ -1,19 +1,14 @@
 package detector
 
-import "github.com/kclguard/kclguard/codes"
+import (
+	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/judge"
+)
 
 // The services that a consumer depends on, as the SDK names them.
 const (
 	Kinesis  = "Kinesis"
 	DynamoDB = "DynamoDB"
-)
-
-// The operations that mean more to the rule than their role.
-const (
-	getRecords       = "GetRecords"
-	getShardIterator = "GetShardIterator"
-	subscribeToShard = "SubscribeToShard"
-	getItem          = "GetItem"
 )
 
 // Call is an operation on a resource. It is the key of a streak.
@@ -68,6 +63,6 @@ type Observation struct {
 	Probe bool
 }
 
-func (o Outcome) authorized() bool { return o == Authorized || o == Empty }
-
-func (o Outcome) failed() bool { return o == Denied || o == Errored }
+// Disproves reports whether the outcome shows that a denial of the given kind is
+// over. A read with no records may have had nothing to decrypt.
+func (o Outcome) Disproves(denial codes.Kind) bool { return judge.Outcome(o).Disproves(denial) }

@@ -1,10 +1,9 @@
 package detector
 
 import (
-	"fmt"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/setting"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
 // Role says what a lasting denial of an operation means for the consumer.
@@ -24,8 +23,8 @@ type Profile struct {
 	// listed is absorbed, as is every call to another stream or table.
 	Kinesis, DynamoDB map[string]Role
 
-	// Stall turns on rule 5. It is right only for a consumer that makes an
-	// essential call at every shard sync, even as a standby.
+	// Stall makes silence after an essential denial a failure. It is right only for a
+	// consumer that makes an essential call at every shard sync, even as a standby.
 	Stall bool
 
 	// ShardSyncInterval is the mean time between the consumer's shard syncs: the
@@ -33,23 +32,25 @@ type Profile struct {
 	// longer, set it, or a healthy standby can be taken for stalled.
 	ShardSyncInterval time.Duration
 
-	generic bool // it comes from Generic
+	// NoLeases is for a consumer that takes no leases as the Go KCL does. It may do
+	// without DynamoDB, it is given time between two reads, and it is expected to read
+	// some shard unless it is a standby.
+	NoLeases bool
+
+	// ReportSilence is for a consumer that may be slow to retry. If it makes no call
+	// after any denial that is not absorbed, that is reported, but it is a failure only
+	// with StopWhenStuck.
+	ReportSilence bool
 }
 
 // GoKCL returns the default profile, for vmware-go-kcl-v2 and its forks.
-func GoKCL() Profile {
-	return Profile{
-		Kinesis:  kinesisRoles(),
-		DynamoDB: map[string]Role{"GetItem": Essential, "PutItem": Essential, "Query": Essential},
-		Stall:    true,
-	}
-}
+func GoKCL() Profile { return Profile(judge.GoKCL[Role]()) }
 
 // KCL3 returns the profile for the call pattern of KCL 3.x, which finds its
 // leases with Query and absorbs a failure of the item operations.
 func KCL3() Profile {
 	return Profile{
-		Kinesis:  kinesisRoles(),
+		Kinesis:  GoKCL().Kinesis,
 		DynamoDB: map[string]Role{"Query": Essential},
 	}
 }
@@ -59,39 +60,10 @@ func KCL3() Profile {
 // so a consumer that still reads is never stopped. One that falls silent after a
 // denial is reported, and stopped only with StopWhenStuck.
 func Generic() Profile {
-	p := Profile{Kinesis: kinesisRoles(), DynamoDB: map[string]Role{}, generic: true}
+	p := Profile{Kinesis: GoKCL().Kinesis, DynamoDB: map[string]Role{}, NoLeases: true, ReportSilence: true}
 	p.Kinesis["DescribeStream"] = Discovery // the older way to list shards
 	for _, operation := range []string{"GetItem", "PutItem", "UpdateItem", "Query", "Scan", "BatchGetItem", "BatchWriteItem", "TransactWriteItems"} {
 		p.DynamoDB[operation] = Discovery
 	}
 	return p
-}
-
-func kinesisRoles() map[string]Role {
-	return map[string]Role{"GetRecords": Essential, "SubscribeToShard": Essential, "ListShards": Discovery, "GetShardIterator": Discovery}
-}
-
-func (p Profile) roles(service string) map[string]Role {
-	switch service {
-	case Kinesis:
-		return p.Kinesis
-	case DynamoDB:
-		return p.DynamoDB
-	default:
-		return nil
-	}
-}
-
-func (p Profile) validate() error {
-	for _, service := range []string{Kinesis, DynamoDB} {
-		for operation, role := range p.roles(service) {
-			if !setting.IsOperation(operation) {
-				return fmt.Errorf("in Profile.%s, %q is not an operation name such as GetRecords", service, operation)
-			}
-			if role != Essential && role != Discovery && role != Absorbed {
-				return fmt.Errorf("in Profile.%s, %s has the unknown role %q", service, operation, role)
-			}
-		}
-	}
-	return nil
 }

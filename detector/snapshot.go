@@ -1,16 +1,33 @@
 package detector
 
 import (
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/judge"
 )
+
+// Streak is a run of denials of one call or, if Class is not terminal, a run of
+// other errors. The second sort never leads to a verdict.
+type Streak struct {
+	Call        Call
+	Role        Role
+	Since, Last time.Time   // of the first and the latest error
+	Class       codes.Class // of the latest error
+	Err         error       // the latest error, as the SDK gave it: it may hold secrets
+	Shard       string      // set if the call fails on one shard only
+	Silent      bool        // the consumer has shown no sign of life since
+}
+
+func streakOf(s judge.Streak) Streak {
+	return Streak{Call(s.Call), Role(s.Role), s.Since, s.Last, s.Class, s.Err, s.Shard, s.Silent}
+}
 
 // Verdict says that the consumer must be stopped.
 type Verdict struct {
 	Streak  Streak
-	Stalled bool // by rule 5: the consumer no longer retries
-	Stuck   bool // by rule 9: Streak is one of the snapshot's Stuck
+	Stalled bool // the consumer no longer retries
+	Stuck   bool // Streak is one of the snapshot's Stuck
 }
 
 // Snapshot is a detector's knowledge at one moment.
@@ -30,38 +47,20 @@ type Snapshot struct {
 
 // Snapshot returns what is wrong, and the verdict.
 func (d *Detector) Snapshot() Snapshot {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	var snap Snapshot
-	for _, s := range d.streaks {
-		if s.shown {
-			snap.Streaks = append(snap.Streaks, s.Streak)
+	from := d.judge.Snapshot()
+	snap := Snapshot{LeasesToProbe: d.judge.Questions().Leases}
+	for _, s := range from.Streaks {
+		snap.Streaks = append(snap.Streaks, streakOf(s))
+	}
+	for _, t := range from.Troubles {
+		if t.Finding == judge.Stuck {
+			snap.Stuck = append(snap.Stuck, streakOf(t.Streak))
 		}
 	}
-	for id, s := range d.shards.byID {
-		if s.stuck {
-			snap.Stuck = append(snap.Stuck, d.describeStuck(id, s))
-		}
-		if s.toProbe {
-			snap.LeasesToProbe = append(snap.LeasesToProbe, id)
-		}
-	}
-	slices.SortStableFunc(snap.Streaks, func(a, b Streak) int { return a.Since.Compare(b.Since) })
-	slices.SortFunc(snap.Stuck, func(a, b Streak) int { return strings.Compare(a.Shard, b.Shard) })
-	if d.verdict != nil {
-		verdict := *d.verdict
-		snap.Verdict = &verdict
+	if v := from.Verdict; v != nil {
+		snap.Verdict = &Verdict{streakOf(v.Streak), v.Stalled, v.Trouble.Finding == judge.Stuck}
 	}
 	return snap
-}
-
-func (d *Detector) describeStuck(id string, s *shard) Streak {
-	stuck := Streak{Role: Essential, Since: s.neglectedSince, Last: s.neglectedSince, Shard: id}
-	stuck.Call = Call{Service: Kinesis, Operation: getRecords, Name: d.cfg.Stream}
-	if s.cause != nil {
-		stuck.Call, stuck.Class, stuck.Err = s.cause.Call, s.cause.Class, s.cause.Err
-	}
-	return stuck
 }
 
 // Progress is how far a consumer is getting. Its times are right to a second.
@@ -72,35 +71,22 @@ type Progress struct {
 	ShardsReading int `json:"shards_reading"`
 	ShardsStuck   int `json:"shards_stuck"`
 
-	// LastRead is the last successful read, even an empty one. An open subscription
-	// counts as one.
+	// LastRead is the last successful read, even an empty one. A new subscription
+	// counts as one, and so does each of its events.
 	LastRead time.Time `json:"last_read,omitzero"`
 	// LastCheckpoint is the last PutItem with no condition on the consumer's tables.
 	LastCheckpoint time.Time `json:"last_checkpoint,omitzero"`
+
+	// ShardsOpen counts the shards that are there to be read, by this worker or a peer,
+	// and ShardsUnread those of them that are known to have no reader.
+	ShardsOpen   int `json:"shards_open"`
+	ShardsUnread int `json:"shards_unread"`
+	// LagSeconds is the greatest lag of the shards that it reads, or nil if none is known.
+	LagSeconds *float64 `json:"lag_seconds,omitempty"`
+	// OldestRead is the last read of the shard that it holds and has left longest.
+	OldestRead time.Time `json:"oldest_read,omitzero"`
 }
 
 // Progress returns the consumer's progress. After the verdict or Close, no shard
 // counts as being read.
-func (d *Detector) Progress() Progress {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	now, frozen := d.cfg.Clock.Now(), d.frozen()
-	if !frozen {
-		d.stamp(now)
-	}
-	p := Progress{LastRead: d.lastRead, LastCheckpoint: d.lastCheckpoint}
-	for _, s := range d.shards.byID {
-		s.stamp(now)
-		p.ShardsListed += count(s.listings > 0)
-		p.ShardsReading += count(!frozen && d.beingRead(s, now))
-		p.ShardsStuck += count(s.stuck)
-	}
-	return p
-}
-
-func count(yes bool) int {
-	if yes {
-		return 1
-	}
-	return 0
-}
+func (d *Detector) Progress() Progress { return Progress(d.judge.Progress()) }

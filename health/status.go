@@ -15,9 +15,9 @@ type State string
 // The states.
 const (
 	Starting State = "starting" // the worker has not started yet
-	Running  State = "running"  // nothing is known to be wrong
+	Running  State = "running"  // no call is failing, and no shard is known to stand still
 	Degraded State = "degraded" // something is wrong, and may pass by itself
-	Failed   State = "failed"   // AWS has locked the consumer out, or it was stopped for a stuck shard
+	Failed   State = "failed"   // AWS has locked the consumer out, or it was stopped for a stuck or hung shard
 	Stopped  State = "stopped"  // the consumer was ended, and had not failed
 )
 
@@ -30,27 +30,35 @@ type Status struct {
 	Message string `json:"message,omitempty"`
 	// Failure is set if the state is failed.
 	Failure *Problem `json:"failure,omitempty"`
-	// Waiting says why Supervise has not started a new worker: what its readiness
-	// check found, or that the old worker has not stopped.
+	// Waiting says why Supervise has not started a new worker: what probes or its
+	// readiness check have found, or that the old worker has not stopped.
 	Waiting string `json:"waiting,omitempty"`
-	// Problems lists the calls that are failing and the stuck shards, oldest first.
+	// Problems lists the calls that are failing and the shards that do not move, oldest
+	// first. It holds the first 20 of each kind: "denial", "error", and each symptom.
 	Problems []Problem `json:"problems,omitempty"`
+	// MoreProblems counts, by kind, those that are left out.
+	MoreProblems map[string]int `json:"more_problems,omitempty"`
 	// Progress is zero until the consumer has listed a shard, read or checkpointed.
 	Progress detector.Progress `json:"progress,omitzero"`
 }
 
-// Problem is a call that is denied or keeps failing in another way, or a stuck
-// shard. The diagnosis is of one of its errors, and not always of the latest. It
-// always has a remedy.
+// Problem is a call that is denied or keeps failing in another way, or a symptom.
+// The diagnosis is of one of its errors, and not always of the latest. It always has
+// a remedy.
 type Problem struct {
 	diagnosis.Diagnosis
 	Role  detector.Role `json:"role"`
 	Since time.Time     `json:"since"`
-	// Shard is the stuck shard, or the only one on which the call fails.
+	// Shard is the one with the symptom, or the only one on which the call fails.
 	Shard string `json:"shard,omitempty"`
 	// Stuck is set if the worker believes that it owns the shard, but does not read
 	// it. The call is then the one whose failure led to that, and Kind is empty.
 	Stuck bool `json:"stuck,omitempty"`
+	// Symptom is set if the problem is one of progress. Kind is then empty.
+	Symptom Symptom `json:"symptom,omitempty"`
+	// ExpiresAt is when the oldest unread record leaves the stream. It is set on a
+	// symptom and on a failure, if the consumer's position is known.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
 // Subscriber is told of each change of state or message, in order.

@@ -3,7 +3,7 @@
 //
 // It is one smithy-go middleware, at the end of the Initialize step. There it
 // sees the typed input and one outcome per call, after the SDK's retries, on old
-// and new SDKs alike. Results and errors pass through untouched. Services other
+// and new SDKs alike. It changes no result and no error. Services other
 // than Kinesis and DynamoDB are ignored.
 //
 // GetRecords names neither its shard nor, as a rule, its stream. The interceptor
@@ -11,18 +11,19 @@
 package interceptor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
-	"sync/atomic"
 
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/observe"
 )
 
 // Config configures an [Interceptor].
@@ -57,21 +58,7 @@ type Config struct {
 
 // Interceptor observes the calls of the clients that it is attached to. It is
 // safe for concurrent use.
-type Interceptor struct {
-	cfg      Config
-	id       string
-	lifetime context.Context
-	end      context.CancelFunc
-
-	tracker *tracker // its lock guards these two
-	sweeper clock.Timer
-	idle    int // sweeps since the last call
-}
-
-// Each interceptor has a middleware ID of its own, so that several can share a client.
-const idPrefix = "kclguard#"
-
-var lastID atomic.Uint64
+type Interceptor struct{ observer *observe.Observer }
 
 // New returns an interceptor, or an error that names the field that makes no sense.
 func New(cfg Config) (*Interceptor, error) {
@@ -81,70 +68,57 @@ func New(cfg Config) (*Interceptor, error) {
 	if err := cfg.Codes.Validate(); err != nil {
 		return nil, fmt.Errorf("in Codes, %w", err)
 	}
-	if cfg.Codes = maps.Clone(cfg.Codes); cfg.Codes == nil {
-		cfg.Codes = codes.Default()
-	}
-	if cfg.Clock == nil {
-		cfg.Clock = clock.Real()
-	}
-	i := &Interceptor{cfg: cfg}
-	i.lifetime, i.end = context.WithCancel(context.Background())
+	var previous *observe.Observer
 	if cfg.Previous != nil {
-		i.id, i.tracker, i.cfg.Previous = cfg.Previous.id, cfg.Previous.tracker, nil
-	} else {
-		i.id, i.tracker = fmt.Sprint(idPrefix, lastID.Add(1)), &tracker{iterators: newIterators()}
+		previous, cfg.Previous = cfg.Previous.observer, nil
 	}
-	return i, nil
+	inner := observe.Config{Observe: cfg.tell, Stream: cfg.Stream, Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
+	if inner.Codes == nil {
+		inner.Codes = codes.Default()
+	}
+	if cfg.Send != nil {
+		inner.Send = func(
+			ctx context.Context, call judge.Call, _ string, in middleware.InitializeInput, next middleware.InitializeHandler,
+		) (middleware.InitializeOutput, middleware.Metadata, error) {
+			return cfg.Send(ctx, detector.Call(call), in, next)
+		}
+	}
+	return &Interceptor{observe.New(inner, previous)}, nil
+}
+
+// tell passes on the parts of an observation that package detector has names for.
+func (c *Config) tell(o *judge.Observation) {
+	call := detector.Call(o.Call)
+	needsShard := o.Event == judge.ShardEnded || o.Event == judge.LeaseRead
+	if c.ObserveShard != nil && o.Event >= judge.ShardListed && o.Event <= judge.Checkpointed && (o.Shard != "" || !needsShard) {
+		c.ObserveShard(detector.ShardFact{
+			Call: call, Event: detector.ShardEvent(o.Event - judge.ShardListed), Shard: o.Shard,
+			Parents: o.Parents, Owner: o.Lease.Owner, Checkpoint: o.Lease.Checkpoint,
+		})
+	}
+	if o.Outcome <= judge.Unanswered {
+		c.Observe(detector.Observation{Call: call, Outcome: detector.Outcome(o.Outcome), Class: o.Class, Err: o.Err, Shard: o.Shard})
+	}
 }
 
 // Attach adds the middleware to the stack of a call, unless it is there already.
 // It is an option for the APIOptions of an aws.Config or of a client.
-func (i *Interceptor) Attach(stack *middleware.Stack) error {
-	if _, attached := stack.Initialize.Get(i.id); attached {
-		return nil
-	}
-	return stack.Initialize.Add((*observer)(i), middleware.After)
-}
+func (i *Interceptor) Attach(stack *middleware.Stack) error { return i.observer.Attach(stack) }
 
 // Detach is the option that undoes an earlier Attach.
-func (i *Interceptor) Detach(stack *middleware.Stack) error {
-	return remove(stack, func(id string) bool { return id == i.id })
-}
+func (i *Interceptor) Detach(stack *middleware.Stack) error { return i.observer.Detach(stack) }
 
 // Exclude returns an option that keeps a call from being observed, whether Attach
 // comes before or after it. If refuse returns an error, the call fails with it and
 // is not sent.
 func (i *Interceptor) Exclude(refuse func(detector.Call) error) func(*middleware.Stack) error {
-	return func(stack *middleware.Stack) error {
-		return errors.Join(i.Detach(stack), stack.Initialize.Add(gate{(*observer)(i), refuse}, middleware.After))
-	}
+	return i.observer.Exclude(func(call judge.Call) error { return refuse(detector.Call(call)) })
 }
 
 // DetachAll is the option that undoes every earlier Attach, for calls that no
 // guard should see.
-func DetachAll(stack *middleware.Stack) error {
-	return remove(stack, func(id string) bool { return strings.HasPrefix(id, idPrefix) })
-}
-
-func remove(stack *middleware.Stack, match func(id string) bool) error {
-	for _, id := range stack.Initialize.List() {
-		if !match(id) {
-			continue
-		}
-		if _, err := stack.Initialize.Remove(id); err != nil {
-			return fmt.Errorf("removing middleware %s: %w", id, err)
-		}
-	}
-	return nil
-}
+func DetachAll(stack *middleware.Stack) error { return observe.DetachAll(stack) }
 
 // Close ends the observations, the timer and the goroutines that watch
 // subscriptions. Calls and subscriptions go on undisturbed. It is idempotent.
-func (i *Interceptor) Close() {
-	i.end()
-	i.tracker.mu.Lock()
-	defer i.tracker.mu.Unlock()
-	if i.sweeper != nil {
-		i.sweeper.Stop()
-	}
-}
+func (i *Interceptor) Close() { i.observer.Close() }

@@ -66,7 +66,7 @@ kclguard_streak_age_seconds{lease_table="",operation="Scan",role="absorbed",scop
 kclguard_streak_age_seconds{lease_table="orders-app",operation="GetRecords",role="essential",scope="stream",service="Kinesis",stream="orders"} 120
 kclguard_streak_age_seconds{lease_table="orders-app",operation="PutItem",role="absorbed",scope="other",service="DynamoDB",stream="orders"} 119
 kclguard_streak_age_seconds{lease_table="orders-app",operation="Query",role="essential",scope="index",service="DynamoDB",stream="orders"} 120
-`)))
+`), "kclguard_denials_total", "kclguard_state", "kclguard_streak_age_seconds"))
 }
 
 func TestProgressAndOtherErrors(t *testing.T) {
@@ -118,6 +118,14 @@ func ExampleNewCollector() {
 	registry.MustRegister(metrics.NewCollector(guard))
 
 	families, _ := registry.Gather()
-	fmt.Println(families[0].GetName())
-	// Output: kclguard_state
+	for _, family := range families {
+		fmt.Println(family.GetName())
+	}
+	// Output:
+	// kclguard_shards_open
+	// kclguard_shards_reading
+	// kclguard_shards_stuck
+	// kclguard_shards_unread
+	// kclguard_state
+	// kclguard_warnings_total
 }

@@ -1,7 +1,11 @@
 // Package lease reads the items of the Go KCL's lease table.
 package lease
 
-import "github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+import (
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/kclguard/kclguard/internal/judge"
+)
 
 // KeyName is the table's only key attribute, a string.
 const KeyName = "ShardID"
@@ -20,6 +24,11 @@ func (i Item) Owner() string { return i.text("AssignedTo") }
 
 // Checkpoint returns how far the shard has been processed.
 func (i Item) Checkpoint() string { return i.text("Checkpoint") }
+
+// Lease returns what the rules need of the item.
+func (i Item) Lease() judge.Lease {
+	return judge.Lease{Owner: i.Owner(), Checkpoint: i.Checkpoint(), Timeout: i.text("LeaseTimeout")}
+}
 
 // IsClaim reports whether the item asks the owner to give the lease up. A worker
 // writes such an item under the owner's name, and not its own.

@@ -4,6 +4,7 @@ package mailbox
 
 import (
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -114,6 +115,11 @@ func same(a, b health.Status) bool { return a.State == b.State && a.Message == b
 
 // clone lets a subscriber change what it gets.
 func clone(s health.Status) health.Status {
+	s.MoreProblems = maps.Clone(s.MoreProblems)
+	if lag := s.Progress.LagSeconds; lag != nil {
+		own := *lag
+		s.Progress.LagSeconds = &own
+	}
 	s.Problems = slices.Clone(s.Problems)
 	if s.Failure != nil {
 		failure := *s.Failure

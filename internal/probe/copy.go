@@ -13,7 +13,7 @@ import (
 	kinesistypes "github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
@@ -24,17 +24,18 @@ const (
 	// condition only after authorizing.
 	ConditionFailed = "ConditionalCheckFailedException"
 
-	// noSuchShard stands in for a real shard, whose live subscription a probe would
-	// take over.
-	noSuchShard = "shardId-002147483647"
+	// NoSuchShard stands in for a real shard, whose live subscription a probe would
+	// take over. Its number is the greatest that AWS accepts.
+	NoSuchShard = "shardId-002147483647"
 	// maxKeyBytes is DynamoDB's limit for a key attribute.
 	maxKeyBytes = 2048
 )
 
 // harmlessCopy returns an input that needs the same permission as in, and changes
 // nothing. It shares no memory with in, which the caller may reuse. KeyNames are
-// those of the table, if they are known.
-func harmlessCopy(call detector.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
+// those of the table, if they are known. What a policy can have a condition on, such as
+// Select, is kept.
+func harmlessCopy(call judge.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
 	one, impossible := aws.Int32(1), aws.String(Impossible)
 	switch p := in.Parameters.(type) {
 	case *kinesis.ListShardsInput:
@@ -45,14 +46,13 @@ func harmlessCopy(call detector.Call, in middleware.InitializeInput, keyNames []
 		in.Parameters = list
 	case *kinesis.GetShardIteratorInput:
 		in.Parameters = &kinesis.GetShardIteratorInput{
-			StreamName: clone(p.StreamName), StreamARN: clone(p.StreamARN), ShardId: clone(p.ShardId),
-			ShardIteratorType: p.ShardIteratorType, StartingSequenceNumber: clone(p.StartingSequenceNumber), Timestamp: clone(p.Timestamp),
+			StreamName: clone(p.StreamName), StreamARN: clone(p.StreamARN), ShardId: clone(p.ShardId), ShardIteratorType: kinesistypes.ShardIteratorTypeLatest,
 		}
-	case *kinesis.GetRecordsInput: // the iterator is added to each probe
-		in.Parameters = &kinesis.GetRecordsInput{StreamARN: clone(p.StreamARN), Limit: one}
+	case *kinesis.GetRecordsInput: // each probe gets an iterator, and most a limit of one
+		in.Parameters = &kinesis.GetRecordsInput{StreamARN: clone(p.StreamARN), Limit: clone(p.Limit)}
 	case *kinesis.SubscribeToShardInput:
 		in.Parameters = &kinesis.SubscribeToShardInput{
-			ConsumerARN: clone(p.ConsumerARN), ShardId: aws.String(noSuchShard),
+			ConsumerARN: clone(p.ConsumerARN), ShardId: aws.String(NoSuchShard),
 			StartingPosition: &kinesistypes.StartingPosition{Type: kinesistypes.ShardIteratorTypeLatest},
 		}
 	case *kinesis.DescribeStreamInput:
@@ -65,12 +65,19 @@ func harmlessCopy(call detector.Call, in middleware.InitializeInput, keyNames []
 	case *dynamodb.DescribeTableInput:
 		in.Parameters = &dynamodb.DescribeTableInput{TableName: clone(p.TableName)}
 	case *dynamodb.GetItemInput:
-		in.Parameters = &dynamodb.GetItemInput{TableName: clone(p.TableName), Key: keyOf(p.Key, nil)}
+		in.Parameters = &dynamodb.GetItemInput{
+			TableName: clone(p.TableName), Key: keyOf(p.Key, nil), AttributesToGet: slices.Clone(p.AttributesToGet),
+			ProjectionExpression: clone(p.ProjectionExpression), ExpressionAttributeNames: maps.Clone(p.ExpressionAttributeNames),
+		}
 	case *dynamodb.ScanInput:
-		in.Parameters = &dynamodb.ScanInput{TableName: clone(p.TableName), IndexName: clone(p.IndexName), Limit: one}
+		in.Parameters = &dynamodb.ScanInput{
+			TableName: clone(p.TableName), IndexName: clone(p.IndexName), Limit: one, Select: p.Select, AttributesToGet: slices.Clone(p.AttributesToGet),
+			FilterExpression: clone(p.FilterExpression), ProjectionExpression: clone(p.ProjectionExpression),
+			ExpressionAttributeNames: maps.Clone(p.ExpressionAttributeNames), ExpressionAttributeValues: cloneValues(p.ExpressionAttributeValues),
+		}
 	case *dynamodb.QueryInput:
 		in.Parameters = &dynamodb.QueryInput{
-			TableName: clone(p.TableName), IndexName: clone(p.IndexName), Limit: one,
+			TableName: clone(p.TableName), IndexName: clone(p.IndexName), Limit: one, Select: p.Select, AttributesToGet: slices.Clone(p.AttributesToGet),
 			KeyConditionExpression: clone(p.KeyConditionExpression), FilterExpression: clone(p.FilterExpression), ProjectionExpression: clone(p.ProjectionExpression),
 			ExpressionAttributeNames: maps.Clone(p.ExpressionAttributeNames), ExpressionAttributeValues: cloneValues(p.ExpressionAttributeValues),
 			KeyConditions: maps.Clone(p.KeyConditions),

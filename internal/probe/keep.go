@@ -3,69 +3,128 @@ package probe
 import (
 	"context"
 	"maps"
-	"reflect"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
-// Forward sends a worker's call, and keeps what a probe of it needs. It allocates
-// only for the first call of its kind, for one that is denied, and for a new
-// iterator, whose position says where the worker reads.
+// maxKept bounds the memory of a guard for which every table counts.
+const maxKept = 64
+
+// kept is a call that can be probed. A probe goes down the rest of that call's middleware
+// stack, and so has its client's credentials, region and endpoint.
+type kept struct {
+	call   judge.Call
+	worker int
+	ctx    context.Context // the call's, which holds the SDK's values
+	next   middleware.InitializeHandler
+	in     middleware.InitializeInput // harmless
+	busy   *atomic.Bool               // a probe of some guard is on this stack
+
+	worked    bool // the worker has made the call since the last step
+	lastAsked time.Time
+
+	// Only for GetRecords.
+	shard, iterator string // the iterator is empty once it has expired
+	denied          bool   // the worker's last read of that shard was
+}
+
+// Forward sends a worker's call, and keeps what a probe of it needs. It allocates only
+// for a worker's first call of each kind, and for one that is denied.
 func (p *Prober) Forward(
-	ctx context.Context, call detector.Call, in middleware.InitializeInput, next middleware.InitializeHandler,
+	ctx context.Context, call judge.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
 	out, metadata, err := next.HandleInitialize(ctx, in)
-	if !p.cfg.Owns(call) || p.lifetime.Err() != nil {
+	if !p.judge.Owns(call) {
 		return out, metadata, err
 	}
-	denied := err != nil && p.cfg.Codes.Classify(err).Terminal()
-	_, newPosition := in.Parameters.(*kinesis.GetShardIteratorInput)
+	denied := err != nil && p.codes.Classify(err).Terminal()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := p.find(call)
-	if s == nil && len(p.subjects) < maxSubjects || s != nil && (denied || newPosition) {
-		if harmless, ok := harmlessCopy(call, in, p.keyNames(call.Name)); ok {
-			if s == nil {
-				s = &subject{}
-				p.subjects = append(p.subjects, s)
-			}
-			s.request = request{call: call, ctx: context.WithoutCancel(ctx), next: next, in: harmless}
-			s.busy, metadata = busyFlag(metadata)
-			out = detach(out, metadata)
+	k := p.find(call)
+	if denied || k == nil || k.worker != p.worker {
+		if err == nil && !isShielded(metadata) {
+			delete(p.shielded, call.Operation) // so that the next one is
+		} else if fresh := p.keep(k, call, in); fresh != nil {
+			k = fresh
+			k.ctx, k.next = context.WithoutCancel(ctx), next
+			k.busy, metadata = busyFlag(metadata)
 		}
 	}
-	// While reads are denied, it is the shard on which they were that must be probed.
-	if read, ok := in.Parameters.(*kinesis.GetRecordsInput); ok && s != nil && (denied || !s.denied()) {
-		s.iterator = aws.ToString(read.ShardIterator)
-		if batch, _ := out.Result.(*kinesis.GetRecordsOutput); batch != nil && batch.NextShardIterator != nil {
-			s.iterator = *batch.NextShardIterator
-		}
+	if k == nil {
+		return out, metadata, err
 	}
+	if read, ok := in.Parameters.(*kinesis.GetRecordsInput); ok {
+		k.follow(shard, read, out, denied)
+	}
+	k.worked = k.worked || err == nil && !k.denied
 	return out, metadata, err
 }
 
-// detach moves a result out of the struct that the SDK returned it in. Recent SDKs
-// decode every answer on a stack into that one struct. Without this, a probe would
-// overwrite the batch that the worker is processing, and the stack would hold on to
-// the records. A result that came with no response is some other middleware's.
-func detach(out middleware.InitializeOutput, metadata middleware.Metadata) middleware.InitializeOutput {
-	decoded := awsmiddleware.GetRawResponse(metadata) != nil
-	if result := reflect.ValueOf(out.Result); decoded && result.Kind() == reflect.Pointer && !result.IsNil() {
-		moved := reflect.New(result.Type().Elem())
-		moved.Elem().Set(result.Elem())
-		result.Elem().SetZero()
-		out.Result = moved.Interface()
+// keep replaces old, which may be nil. It returns nil if the call cannot be kept.
+func (p *Prober) keep(old *kept, call judge.Call, in middleware.InitializeInput) *kept {
+	if p.lifetime.Err() != nil || old == nil && len(p.kept) >= maxKept {
+		return nil
 	}
-	return out
+	harmless, ok := harmlessCopy(call, in, p.keyNames(call.Name))
+	switch {
+	case !ok:
+		return nil
+	case old == nil:
+		old = &kept{}
+		p.kept = append(p.kept, old)
+	}
+	*old = kept{call: call, worker: p.worker, in: harmless, lastAsked: old.lastAsked}
+	return old
+}
+
+// follow keeps the iterator of the worker's latest read. But once a read is denied, it is
+// that one which must be repeated, until its shard yields records again.
+func (k *kept) follow(shard string, read *kinesis.GetRecordsInput, out middleware.InitializeOutput, denied bool) {
+	batch, _ := out.Result.(*kinesis.GetRecordsOutput)
+	switch {
+	case denied:
+		k.shard, k.iterator, k.denied = shard, aws.ToString(read.ShardIterator), true
+	case batch == nil || batch.NextShardIterator == nil:
+	case !k.denied || shard == k.shard && len(batch.Records) > 0:
+		k.shard, k.iterator, k.denied = shard, *batch.NextShardIterator, false
+	}
+}
+
+func (p *Prober) find(call judge.Call) *kept {
+	for _, k := range p.kept {
+		if k.call.Operation == call.Operation && k.call == call {
+			return k
+		}
+	}
+	return nil
+}
+
+// NextWorker has each call of a new worker replace the one that is kept. Unless it is a
+// restart, the calls so far were no worker's, and are dropped.
+func (p *Prober) NextWorker(restart bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.worker++; !restart {
+		p.kept = nil
+	}
+	clear(p.shielded)
+}
+
+// ForgetOldWorkers lets go of their calls, whose clients may have other credentials than
+// the present worker's, except for those named.
+func (p *Prober) ForgetOldWorkers(except []judge.Call) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.worker != p.worker && !slices.Contains(except, k.call) })
 }
 
 type busyKey struct{}
@@ -83,8 +142,15 @@ func busyFlag(metadata middleware.Metadata) (*atomic.Bool, middleware.Metadata) 
 
 // keyNames returns the key attributes of a table, if a GetItem has shown them.
 func (p *Prober) keyNames(table string) []string {
-	if s := p.find(detector.Call{Service: detector.DynamoDB, Operation: "GetItem", Name: table}); s != nil {
-		return slices.Collect(maps.Keys(s.in.Parameters.(*dynamodb.GetItemInput).Key))
+	if k := p.find(judge.Call{Service: judge.DynamoDB, Operation: "GetItem", Name: table}); k != nil {
+		return slices.Collect(maps.Keys(k.in.Parameters.(*dynamodb.GetItemInput).Key))
 	}
 	return nil
+}
+
+// drop gives up a call whose probe has panicked, until the worker makes it again.
+func (p *Prober) drop(call judge.Call) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.call == call })
 }

@@ -1,187 +1,66 @@
-// Package probe asks AWS whether a consumer's calls are allowed, with harmless
-// copies of calls that the consumer has made. It asks only while something is wrong.
+// Package probe asks AWS whether a consumer's calls are allowed, with harmless copies of
+// calls that the consumer has made. It judges nothing: it is told what to ask, and its
+// answers are observations.
 //
-// The file keep.go holds on to the calls, copy.go makes them harmless, schedule.go
-// picks the next one, and send.go sends it and reads the answer.
+// The file keep.go holds on to the calls, copy.go makes them harmless, this one picks
+// the next, and send.go sends it and reads the answer.
 package probe
 
 import (
-	"cmp"
 	"context"
+	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
-// Config configures a [Prober]. Every field is required.
-type Config struct {
-	Codes               codes.Set
-	Clock               clock.Clock
-	Threshold, ResetGap time.Duration
-	Role                func(detector.Call) detector.Role
-	Owns                func(detector.Call) bool
+const (
+	// A step sends at most one probe, and comes 2 to 3 s after the one before.
+	minPause, maxJitter = 2 * time.Second, time.Second
 
-	// These run on the prober's goroutine, with no lock held. OnAnswer gets each
-	// answer about a call, even one that proves nothing, and OnLease each look at a
-	// lease.
-	OnAnswer func(detector.Observation)
-	OnLease  func(detector.ShardFact)
-}
+	// neededInterval is how often a denied call that the consumer needs is probed.
+	neededInterval = 4 * time.Second
+	// otherInterval is the same for a denied call that it can do without, and for the
+	// calls that it has stopped making since it was denied.
+	otherInterval = 15 * time.Second
+)
 
-// Prober keeps a copy of each of a consumer's calls, and what AWS last said of it.
-// It outlives workers, so that it can ask while none runs. It is safe for
-// concurrent use.
+// Prober outlives workers, so that it can ask while none runs. It is safe for concurrent use.
 type Prober struct {
-	cfg      Config
+	judge    *judge.Judge
+	codes    codes.Set
+	logger   *slog.Logger
 	lifetime context.Context
 	end      context.CancelFunc
 
-	mu       sync.Mutex
-	subjects []*subject
-	leases   []string    // shards whose lease is to be read
-	timer    clock.Timer // set from when a step is planned until it has ended
+	mu         sync.Mutex
+	kept       []*kept
+	worker     int            // counts the workers
+	shielded   map[string]int // by operation: how many calls have been given a shield
+	timer      clock.Timer    // set from when a step is planned until it has ended
+	woken      bool           // since the step began
+	leasesNext bool
 }
 
-const (
-	// maxSubjects bounds the memory of a guard for which every table counts.
-	maxSubjects = 64
-	// maxUnclear is after how many unclear answers in a row a denial blocks nothing.
-	maxUnclear = 2
-)
-
-// subject is a call that can be probed.
-type subject struct {
-	request
-	iterator string // for GetRecords; empty once it has expired
-
-	finding
-	worked    bool      // the worker has been allowed since the last step
-	lastAsked time.Time // or when the worker was last seen to be allowed
-}
-
-// finding is what is known of a call's access. It is zero while all is well.
-type finding struct {
-	denial    *detector.Streak // nil unless it is denied; Last is the latest confirmation
-	confirmed bool             // a probe has been denied
-	unclear   int              // answers in a row that proved nothing
-	allowedAt time.Time        // when a probe ended the last denial, if one did
-	expired   bool             // it has ended because nothing confirmed it
-
-	workerDenied bool
-	shard        string    // on which it was
-	verdictAt    time.Time // when its denial reaches the threshold; zero once asked
-}
-
-// New returns a prober, which sets no timer until something is wrong.
-func New(cfg Config) *Prober {
-	p := &Prober{cfg: cfg}
+// New returns a prober, which sets no timer until it is woken.
+func New(j *judge.Judge, terminal codes.Set, logger *slog.Logger) *Prober {
+	p := &Prober{judge: j, codes: terminal, logger: logger, shielded: map[string]int{}}
 	p.lifetime, p.end = context.WithCancel(context.Background())
 	return p
 }
 
-func (p *Prober) find(call detector.Call) *subject {
-	for _, s := range p.subjects {
-		if s.call == call {
-			return s
-		}
-	}
-	return nil
-}
-
-// Observe takes in the outcome of a worker's call. It reports whether that has
-// changed the [Prober.Denials].
-func (p *Prober) Observe(o *detector.Observation) (changed bool) {
+// Wake has the prober see whether there is anything to ask.
+func (p *Prober) Wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := p.find(o.Call)
-	switch {
-	case s == nil:
-	case o.Outcome == detector.Denied:
-		now := p.cfg.Clock.Now()
-		changed = s.denial == nil
-		if !s.workerDenied {
-			s.verdictAt = now.Add(p.cfg.Threshold)
-		}
-		p.deny(s, o, now)
-		s.workerDenied, s.shard = true, o.Shard
-		p.wake()
-	case s.denial == nil:
-		s.worked = s.worked || o.Outcome == detector.Authorized || o.Outcome == detector.Empty
-	case o.Outcome.Disproves(s.denial.Class.Kind) && (o.Call.Service != detector.Kinesis || s.shard == "" || s.shard == o.Shard):
-		s.finding, s.worked, changed = finding{}, true, true
+	if p.woken = true; p.timer == nil && p.lifetime.Err() == nil {
+		p.timer = p.judge.Clock.AfterFunc(minPause+rand.N(maxJitter), p.step)
 	}
-	return changed
-}
-
-func (p *Prober) deny(s *subject, o *detector.Observation, now time.Time) {
-	s.denial = cmp.Or(s.denial, &detector.Streak{Call: o.Call, Role: p.cfg.Role(o.Call), Since: now})
-	s.denial.Last, s.denial.Class, s.denial.Err = now, o.Class, o.Err
-	s.allowedAt, s.expired, s.unclear = time.Time{}, false, 0
-}
-
-// ReadLeases replaces the list of shards whose lease is to be read.
-func (p *Prober) ReadLeases(shards []string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.leases = shards
-	if len(shards) > 0 {
-		p.wake()
-	}
-}
-
-// Denials returns the calls that were denied, to the worker or to a probe, and that
-// nothing has found allowed since.
-func (p *Prober) Denials() (denials []detector.Streak) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range p.subjects {
-		if s.denied() {
-			denials = append(denials, *s.denial)
-		}
-	}
-	return denials
-}
-
-// Blocked reports whether a needed call is among the denials, unless its probes
-// prove nothing.
-func (p *Prober) Blocked(needed func(detector.Streak) bool) bool {
-	return p.some(func(s *subject) bool { return s.denied() && s.unclear < maxUnclear && needed(*s.denial) })
-}
-
-// Confirmed reports whether a probe has found a needed call denied.
-func (p *Prober) Confirmed(needed func(detector.Streak) bool) bool {
-	return p.some(func(s *subject) bool { return s.confirmed && needed(*s.denial) })
-}
-
-// AllowedAt reports whether a probe has ended the call's last denial, and when.
-func (p *Prober) AllowedAt(call detector.Call) (_ time.Time, allowed bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s := p.find(call); s != nil {
-		return s.allowedAt, !s.allowedAt.IsZero()
-	}
-	return time.Time{}, false
-}
-
-// Allowed is AllowedAt without the time.
-func (p *Prober) Allowed(call detector.Call) bool {
-	_, allowed := p.AllowedAt(call)
-	return allowed
-}
-
-// Expired reports whether the call's last denial has ended with no success.
-func (p *Prober) Expired(call detector.Call) bool {
-	return p.some(func(s *subject) bool { return s.call == call && s.expired })
-}
-
-func (p *Prober) some(match func(*subject) bool) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.subjects, match)
 }
 
 // Close ends the probes for good, and lets go of the calls.
@@ -192,5 +71,65 @@ func (p *Prober) Close() {
 	if p.timer != nil {
 		p.timer.Stop()
 	}
-	p.subjects = nil
+	p.kept = nil
+}
+
+// step sends the next probe, if one is due, and plans another step while there are questions.
+func (p *Prober) step() {
+	start := p.judge.Clock.Now()
+	p.mu.Lock()
+	p.woken = false
+	questions := p.judge.Questions()
+	next := p.pick(questions, start)
+	p.mu.Unlock()
+
+	if next != nil {
+		p.ask(next)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.timer = nil; p.lifetime.Err() == nil && (p.woken || len(questions.Denied)+len(questions.Leases) > 0) {
+		p.timer = p.judge.Clock.AfterFunc(minPause+rand.N(maxJitter)-p.judge.Clock.Now().Sub(start), p.step)
+	}
+}
+
+// pick takes calls and leases in turn, so that neither can starve the other. A call that
+// a verdict waits for comes before both.
+func (p *Prober) pick(q judge.Questions, now time.Time) *request {
+	k, question, due := p.mostOverdue(q.Denied, now)
+	if p.leasesNext = !p.leasesNext; len(q.Leases) > 0 && (k == nil || p.leasesNext && !due.IsZero()) {
+		return p.leaseRequest(q.GetLease, q.Leases[0])
+	}
+	if k == nil {
+		return nil
+	}
+	return p.callRequest(k, question, now)
+}
+
+// mostOverdue returns the call to probe, and since when it has been due. That is zero if
+// a verdict waits for it.
+func (p *Prober) mostOverdue(denied []judge.Question, now time.Time) (next *kept, question judge.Question, due time.Time) {
+	trouble := slices.ContainsFunc(denied, func(q judge.Question) bool { return q.Needed })
+	for _, k := range p.kept {
+		if k.worked {
+			k.worked, k.lastAsked = false, now
+		}
+		var q judge.Question
+		if i := slices.IndexFunc(denied, func(q judge.Question) bool { return q.Call == k.call }); i >= 0 {
+			q = denied[i]
+		} else if !trouble {
+			continue
+		}
+		at := k.lastAsked.Add(otherInterval)
+		if q.Due.After(k.lastAsked) && !q.Due.After(now) {
+			at = time.Time{}
+		} else if q.Needed {
+			at = k.lastAsked.Add(neededInterval)
+		}
+		if !at.After(now) && (next == nil || at.Before(due)) {
+			next, question, due = k, q, at
+		}
+	}
+	return next, question, due
 }

@@ -36,9 +36,18 @@ var All = []Metric{
 	{Name: "kclguard.streak.age", Help: "Time since the first denial of an open streak.", Seconds: true,
 		Labels: []string{"service", "operation", "role", "scope"}, Read: streakAges},
 	{Name: "kclguard.shards.reading", Help: "Shards that the worker reads.",
-		Read: func(s kclguard.Stats, emit Emit) { shards(s, s.Progress.ShardsReading, emit) }},
+		Read: func(s kclguard.Stats, emit Emit) { emit(float64(s.Progress.ShardsReading)) }},
 	{Name: "kclguard.shards.stuck", Help: "Shards that the worker believes that it owns, and does not read.",
-		Read: func(s kclguard.Stats, emit Emit) { shards(s, s.Progress.ShardsStuck, emit) }},
+		Read: func(s kclguard.Stats, emit Emit) { emit(float64(s.Progress.ShardsStuck)) }},
+	{Name: "kclguard.shards.open", Help: "Shards that are there to be read, by this worker or a peer.",
+		Read: func(s kclguard.Stats, emit Emit) { emit(float64(s.Progress.ShardsOpen)) }},
+	{Name: "kclguard.shards.unread", Help: "Open shards that are known to have no reader.",
+		Read: func(s kclguard.Stats, emit Emit) { emit(float64(s.Progress.ShardsUnread)) }},
+	{Name: "kclguard.lag", Help: "The greatest lag of the shards that the worker reads.", Seconds: true, Read: lag},
+	{Name: "kclguard.warnings", Help: "Faults that change no state.", Counter: true, Labels: []string{"warning"}, Read: warnings},
+	{Name: "kclguard.expiry.timestamp", Help: "Unix time at which the oldest record of a shard in trouble leaves the stream.", Seconds: true, Read: expiry},
+	{Name: "kclguard.oldest_read.timestamp", Help: "Unix time of the last read of the shard that the worker has left longest.", Seconds: true,
+		Read: func(s kclguard.Stats, emit Emit) { timestamp(s.Progress.OldestRead, emit) }},
 	{Name: "kclguard.last_read.timestamp", Help: "Unix time of the last successful read.", Seconds: true,
 		Read: func(s kclguard.Stats, emit Emit) { timestamp(s.Progress.LastRead, emit) }},
 	{Name: "kclguard.last_checkpoint.timestamp", Help: "Unix time of the last checkpoint.", Seconds: true,
@@ -61,11 +70,30 @@ func counts(byKey map[kclguard.DenialKey]uint64, emit Emit) {
 	}
 }
 
-// shards emits nothing until the guard has seen a shard, as zero would be a guess.
-func shards(stats kclguard.Stats, count int, emit Emit) {
-	if p := stats.Progress; p.ShardsListed+p.ShardsReading > 0 || !p.LastRead.IsZero() {
-		emit(float64(count))
+// lag emits nothing while none is known, as zero would be a guess.
+func lag(stats kclguard.Stats, emit Emit) {
+	if seconds := stats.Progress.LagSeconds; seconds != nil {
+		emit(*seconds)
 	}
+}
+
+func warnings(stats kclguard.Stats, emit Emit) {
+	for name, count := range stats.Warnings {
+		emit(float64(count), name)
+	}
+}
+
+func expiry(stats kclguard.Stats, emit Emit) {
+	var soonest time.Time
+	if stats.Failure != nil {
+		soonest = stats.Failure.ExpiresAt
+	}
+	for _, p := range stats.Problems {
+		if soonest.IsZero() || !p.ExpiresAt.IsZero() && p.ExpiresAt.Before(soonest) {
+			soonest = p.ExpiresAt
+		}
+	}
+	timestamp(soonest, emit)
 }
 
 func timestamp(t time.Time, emit Emit) {

@@ -104,7 +104,9 @@ func (w *world) view() fleetView {
 		open, read = max(open, s.Progress.Open), read+s.Progress.Read
 		v.allRunning = v.allRunning && s.State == "running"
 		v.namesCure = v.namesCure || s.Failure != nil || slices.ContainsFunc(s.Problems, func(p problem) bool { return p.Remedy != "" })
-		if s.State == "degraded" {
+		// Without probes, nothing tells a worker that a peer has taken the shard which it skips.
+		blind := w.mode == Defaults && len(w.pods) > 1 && !slices.ContainsFunc(s.Problems, func(p problem) bool { return !p.Stuck })
+		if s.State == "degraded" && !blind {
 			v.degraded = fmt.Sprintf("pod %d says: %s", p.index, s.Message)
 		}
 	}
@@ -233,12 +235,10 @@ func (w *world) conclude() {
 	defer w.mu.Unlock()
 	w.result.Recovered = !slices.ContainsFunc(w.shards, func(s *shard) bool { return !w.moving(s) })
 	for _, s := range w.shards {
-		// What came before a shard's first delivery is what LATEST means to skip.
-		if first := slices.IndexFunc(s.records, func(r record) bool { return r.delivered }); first >= 0 && s.inHand == 0 {
-			for _, r := range s.records[first:s.next] {
-				if !r.delivered {
-					w.result.Lost++
-				}
+		// What came before a shard was first read is what LATEST means to skip.
+		for _, r := range s.records[:s.next] {
+			if !r.delivered && r.put > s.firstRead && s.inHand == 0 {
+				w.result.Lost++
 			}
 		}
 		frozen := *s

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -63,6 +64,7 @@ type shard struct {
 	records []record
 
 	due       time.Duration // since when it has been there to read
+	firstRead time.Duration
 	lastBatch time.Duration // when a processor last got a batch of it
 	inHand    int           // batches
 	next      int           // the record after the newest that was delivered
@@ -195,6 +197,7 @@ func (k *worker) receive(b kclmodel.Batch) (s *shard, takes time.Duration) {
 	if _, read := k.pod.firstRead[s]; !read {
 		k.pod.firstRead[s] = now
 	}
+	s.firstRead = cmp.Or(s.firstRead, now)
 	if len(b.Records) == 0 {
 		return s, 0
 	}
@@ -204,6 +207,9 @@ func (k *worker) receive(b kclmodel.Batch) (s *shard, takes time.Duration) {
 		for n := s.next; n < first; n++ {
 			s.records[n].skippedByRestart = s.records[n].put > min(k.pod.firstStop, k.pod.firstRead[s])
 		}
+	}
+	if first > s.next {
+		w.trace(fmt.Sprintf("%s skips %d records of %s, put from %v on", k.name, first-s.next, s.id, s.records[s.next].put))
 	}
 	s.next = max(s.next, first+len(b.Records))
 

@@ -1,4 +1,4 @@
-package interceptor
+package observe
 
 import (
 	"hash/maphash"
@@ -15,7 +15,7 @@ type iterators struct {
 	seed        maphash.Seed
 	byToken     map[uint64]*trail
 	byPlace     map[uint64]*trail
-	manyStreams bool // a token of another stream than the interceptor's has been seen
+	manyStreams bool // a token of another stream than the observer's has been seen
 }
 
 // place is a shard or, with no shard, a stream's list of shards.
@@ -24,13 +24,17 @@ type place struct {
 	filtered      bool // the list leaves shards out
 }
 
-// trail holds the live tokens of a place, the latest first. There are several, as
-// the application may read a shard beside the consumer.
+// trail holds the readers of a place, the latest first. There are several, as the
+// application may read a shard beside the consumer.
 type trail struct {
 	place
-	tokens [4]uint64 // zero for none
-	idle   int       // sweeps since its last use
+	readers [3]reader
+	idle    int // sweeps since its last use
 }
+
+// reader holds the token that it got last, and the one that it spent on that, which it
+// may use again. Zero is no token.
+type reader struct{ spent, live uint64 }
 
 func newIterators() iterators {
 	return iterators{seed: maphash.MakeSeed(), byToken: map[uint64]*trail{}, byPlace: map[uint64]*trail{}}
@@ -40,31 +44,29 @@ func (it *iterators) hash(at place) uint64 { return maphash.Comparable(it.seed, 
 
 // resolve fills in what a request's token stands for. An unknown token is taken
 // for one of the given stream, unless these clients read other streams too.
-func (it *iterators) resolve(req *request, stream string) (known bool) {
+func (it *iterators) resolve(req *request, stream string) {
 	if req.token == nil {
 		req.assume(stream)
 		it.manyStreams = it.manyStreams || req.call.Operation == "GetShardIterator" && stream != "" && req.call.Name != stream
-		return true
+		return
 	}
 	req.hash = maphash.String(it.seed, *req.token)
 	if req.trail = it.byToken[req.hash]; req.trail != nil {
 		req.call.Name, req.shard, req.filtered = req.trail.stream, req.trail.shard, req.trail.filtered
 		req.trail.idle = 0
-		return true
-	}
-	known = req.call.Name != "" || !it.manyStreams
-	req.assume(stream)
-	req.filtered = true
-	return known
-}
-
-// follow replaces the token of a request by that of its answer.
-func (it *iterators) follow(req *request, out middleware.InitializeOutput) {
-	next, tr := nextToken(out), req.trail
-	if req.token != nil && tr == nil || req.token == nil && next == nil {
 		return
 	}
-	if tr == nil || tr.tokens[0] == 0 { // or it was dropped while the call was under way
+	req.untraced, req.filtered = req.call.Name == "" && it.manyStreams, true
+	req.assume(stream)
+}
+
+// follow adds the token of a request's answer to its trail.
+func (it *iterators) follow(req *request) {
+	tr := req.trail
+	if req.next == nil || req.token != nil && tr == nil {
+		return
+	}
+	if tr == nil || tr.idle >= idleSweeps { // or it was dropped while the call was under way
 		at := place{req.call.Name, req.shard, req.filtered}
 		if tr = it.byPlace[it.hash(at)]; tr == nil {
 			tr = &trail{place: at}
@@ -72,21 +74,22 @@ func (it *iterators) follow(req *request, out middleware.InitializeOutput) {
 		}
 	}
 
-	spent := slices.Index(tr.tokens[:], req.hash)
-	if spent < 0 {
-		spent = len(tr.tokens) - 1
+	i := slices.IndexFunc(tr.readers[:], func(r reader) bool { return req.hash != 0 && (r.live == req.hash || r.spent == req.hash) })
+	if i < 0 {
+		i = len(tr.readers) - 1
 	}
-	delete(it.byToken, tr.tokens[spent])
-	if next == nil {
-		_ = slices.Delete(tr.tokens[:], spent, spent+1)
-		if tr.tokens[0] == 0 {
-			delete(it.byPlace, it.hash(tr.place))
+	it.drop(tr.readers[i], req.hash)
+	copy(tr.readers[1:], tr.readers[:i])
+	tr.readers[0], tr.idle = reader{req.hash, maphash.String(it.seed, *req.next)}, 0
+	it.byToken[tr.readers[0].live] = tr
+}
+
+func (it *iterators) drop(r reader, but uint64) {
+	for _, token := range [...]uint64{r.spent, r.live} {
+		if token != but && token != 0 {
+			delete(it.byToken, token)
 		}
-		return
 	}
-	copy(tr.tokens[1:], tr.tokens[:spent])
-	tr.tokens[0], tr.idle = maphash.String(it.seed, *next), 0
-	it.byToken[tr.tokens[0]] = tr
 }
 
 func nextToken(out middleware.InitializeOutput) *string {
@@ -106,10 +109,9 @@ func nextToken(out middleware.InitializeOutput) *string {
 func (it *iterators) age() {
 	for at, tr := range it.byPlace {
 		if tr.idle++; tr.idle >= idleSweeps {
-			for _, token := range tr.tokens {
-				delete(it.byToken, token)
+			for _, r := range tr.readers {
+				it.drop(r, 0)
 			}
-			clear(tr.tokens[:])
 			delete(it.byPlace, at)
 		}
 	}

@@ -1,4 +1,4 @@
-package interceptor
+package observe
 
 import (
 	"cmp"
@@ -11,23 +11,25 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
 // request is what is known of a call before it is sent.
 type request struct {
-	call     detector.Call
+	call     judge.Call
 	shard    string
 	token    *string // a shard iterator, or the token of a page of ListShards
 	filtered bool    // it is a ListShards that may leave shards out
 
 	// For the tracker.
-	hash    uint64
-	trail   *trail
-	slot    int
-	pending bool
+	unobserved bool    // it passes a gate
+	untraced   bool    // its stream cannot be told
+	next       *string // the token in its answer
+	hash       uint64
+	trail      *trail
+	pending    *pendingCall
 }
 
 // identify names a call, and reports whether it is one to observe.
@@ -35,11 +37,11 @@ func (r *request) identify(ctx context.Context, in middleware.InitializeInput) b
 	if r.identifyFrequent(in) {
 		return true
 	}
-	r.call = detector.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
+	r.call = judge.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
 	switch r.call.Service {
-	case detector.Kinesis:
+	case judge.Kinesis:
 		r.identifyStream(in)
-	case detector.DynamoDB:
+	case judge.DynamoDB:
 		r.identifyTable(in)
 	default:
 		return false
@@ -49,7 +51,7 @@ func (r *request) identify(ctx context.Context, in middleware.InitializeInput) b
 
 // assume gives a stream to a Kinesis call that has none.
 func (r *request) assume(stream string) {
-	if r.call.Name == "" && r.call.Service == detector.Kinesis {
+	if r.call.Name == "" && r.call.Service == judge.Kinesis {
 		r.call.Name = stream
 	}
 }
@@ -62,11 +64,11 @@ func (r *request) assume(stream string) {
 func (r *request) identifyFrequent(in middleware.InitializeInput) bool {
 	switch p := in.Parameters.(type) {
 	case *kinesis.GetRecordsInput:
-		r.call, r.token = detector.Call{Service: detector.Kinesis, Operation: "GetRecords", Name: nameOf(p.StreamARN)}, p.ShardIterator
+		r.call, r.token = judge.Call{Service: judge.Kinesis, Operation: "GetRecords", Name: nameOf(p.StreamARN)}, p.ShardIterator
 	case *dynamodb.GetItemInput:
-		r.call, r.shard = detector.Call{Service: detector.DynamoDB, Operation: "GetItem", Name: nameOf(p.TableName)}, lease.Item(p.Key).Shard()
+		r.call, r.shard = judge.Call{Service: judge.DynamoDB, Operation: "GetItem", Name: nameOf(p.TableName)}, lease.Item(p.Key).Shard()
 	case *dynamodb.PutItemInput:
-		r.call, r.shard = detector.Call{Service: detector.DynamoDB, Operation: "PutItem", Name: nameOf(p.TableName)}, lease.Item(p.Item).Shard()
+		r.call, r.shard = judge.Call{Service: judge.DynamoDB, Operation: "PutItem", Name: nameOf(p.TableName)}, lease.Item(p.Item).Shard()
 	default:
 		return false
 	}

@@ -1,12 +1,11 @@
-package interceptor
+package observe
 
 import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
-	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/judge"
 )
 
 // settleTime is how long a subscription must stay open to count as authorized.
@@ -22,25 +21,25 @@ type subscription interface {
 
 // subscriptionIn returns the subscription that a call has opened. On an SDK
 // whose reader has no Closed it returns nil, and the 200 counts as a success.
-func subscriptionIn(out middleware.InitializeOutput) subscription {
-	result, ok := out.Result.(*kinesis.SubscribeToShardOutput)
-	if !ok || result == nil || result.GetStream() == nil {
+func subscriptionIn(result *kinesis.SubscribeToShardOutput) subscription {
+	if result == nil || result.GetStream() == nil {
 		return nil
 	}
 	stream, _ := result.GetStream().Reader.(subscription)
 	return stream
 }
 
-// watch follows a subscription until it ends or the interceptor is closed.
-func (o *observer) watch(subject detector.Observation, stream subscription) {
-	emit := func(outcome detector.Outcome, err error) {
+// watch follows a subscription until it ends or the observer is closed.
+func (o *Observer) watch(subject judge.Observation, stream subscription) {
+	emit := func(outcome judge.Outcome, err error) {
 		observation := subject
 		observation.Outcome = outcome
 		o.classify(&observation, err)
-		o.emit(observation)
+		o.emit(&observation)
 	}
-	emit(detector.Subscribed, nil)
-	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(detector.Authorized, nil) })
+	emit(judge.Subscribed, nil)
+	subject.Event = judge.NoEvent
+	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(judge.Authorized, nil) })
 	go func() {
 		select {
 		case <-o.lifetime.Done():
@@ -49,9 +48,9 @@ func (o *observer) watch(subject detector.Observation, stream subscription) {
 			// A success counts once. Counted again at the clean end of a subscription
 			// that was granted minutes ago, it would end the streak of a newer denial.
 			if unsettled, err := settle.Stop(), stream.Err(); unsettled || err != nil {
-				emit(detector.Authorized, err)
+				emit(judge.Authorized, err)
 			}
-			emit(detector.Unsubscribed, nil)
+			emit(judge.Unsubscribed, nil)
 		}
 	}()
 }

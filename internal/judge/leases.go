@@ -1,0 +1,152 @@
+package judge
+
+// This file follows the Go KCL's leases, and what it believes about them.
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// shardEnd is the checkpoint of a shard that has been read to its end.
+const shardEnd = "SHARD_END"
+
+type leases struct {
+	inSight bool   // the worker keeps them in a table that the guard sees
+	worker  string // its name on them, once it has tried to take one
+	table   string // where it has
+	mixed   bool   // leases were written to two tables, so they are not one worker's
+}
+
+func (l *leases) isWorker(owner string) bool { return owner != "" && owner == l.worker }
+
+func (j *Judge) leaseTable() string { return cmp.Or(j.LeaseTable, j.shards.table) }
+
+func (j *Judge) applyLease(s *shard, o *Observation) {
+	t, takes := &j.shards, o.Event == LeaseTaken || o.Event == LeaseMissed
+	if o.Event == Checkpointed {
+		j.worker.news |= checkpointed
+	}
+	switch table := j.leaseTable(); {
+	case t.mixed || takes && o.Lease.Owner == "": // some other item
+		return
+	case table != "" && table != o.Call.Name && o.Event != LeaseProbed:
+		if takes && j.LeaseTable == "" {
+			t.mix()
+		}
+		return
+	case takes:
+		t.inSight, t.worker, t.table = true, o.Lease.Owner, o.Call.Name
+	}
+
+	switch o.Event {
+	case LeaseRead:
+		// A child that polls its parent's lease tells the worker nothing.
+		if j.see(s, o.Lease); !s.awaited() || !t.isWorker(o.Lease.Owner) {
+			s.news |= called
+			s.believe()
+		}
+	case LeaseScanned:
+		if o.Lease.Timeout == "" && o.Lease.Owner == s.lease.Owner && o.Lease.Owner != "" { // the KCL's Scan leaves the timeout out
+			s.lease.Checkpoint, s.finished = o.Lease.Checkpoint, o.Lease.Checkpoint == shardEnd
+		} else {
+			j.see(s, o.Lease)
+		}
+		s.believe()
+	case LeaseProbed:
+		if s.news |= leaseProbed; o.Outcome != Errored {
+			j.see(s, o.Lease)
+		}
+	case LeaseTaken:
+		s.lease.Owner, s.lease.Timeout, s.believed = o.Lease.Owner, o.Lease.Timeout, o.Lease.Owner
+		s.lease.Checkpoint = cmp.Or(o.Lease.Checkpoint, s.lease.Checkpoint)
+		s.hold = [...]hold{away: taken, taken: taken, held: held, unleased: taken}[s.hold]
+		s.news |= called
+	case LeaseMissed:
+		s.believe()
+		s.news |= called
+	case LeaseDropped:
+		if s.ended && !s.finished {
+			s.unmarked.note(j.instant(j.Clock.Now()))
+		}
+		s.hold, s.ended, s.lease.Owner, s.believed = away, false, "", ""
+		s.news |= called
+		j.forgetExpiredIterator()
+	default:
+		s.noteCheckpoint(o)
+	}
+}
+
+// see takes in a lease that was read.
+func (j *Judge) see(s *shard, l Lease) {
+	renewed := l.Timeout != s.lease.Timeout && l.Timeout != "" && s.lease.Timeout != ""
+	s.lease, s.finished = l, l.Checkpoint == shardEnd
+	s.news |= leaseSeen
+	switch {
+	case s.hold != away && s.hold != unleased:
+	case renewed && !j.shards.isWorker(l.Owner):
+		s.noReader = span{} // a peer has had it meanwhile
+		fallthrough
+	default:
+		s.news |= hadNoReader // unless the next tick finds that a peer has it
+	}
+}
+
+// believe follows the Go KCL, which ignores a lease with no checkpoint, and keeps the
+// owner that it knew if the lease has none.
+func (s *shard) believe() {
+	if s.lease.Owner != "" && s.lease.Checkpoint != "" {
+		s.believed = s.lease.Owner
+	}
+}
+
+func (s *shard) noteCheckpoint(o *Observation) {
+	at := o.Lease.Checkpoint
+	if s.news |= called; at != s.checkpoint && at != shardEnd && at != "" {
+		s.checkpoint = at
+		s.news |= cameBack
+	}
+	if o.Event == Checkpointed {
+		s.lease.Checkpoint, s.finished, s.unsaved = at, at == shardEnd, 0
+		s.news &^= gotRecords
+	}
+}
+
+// awaited reports whether the worker has a child of the shard that it cannot read yet,
+// and not the shard itself.
+func (s *shard) awaited() bool {
+	return s.hold == away && slices.ContainsFunc(s.children[:], func(child *shard) bool { return child != nil && child.hold == taken })
+}
+
+func (t *shards) mix() {
+	t.mixed, t.worker = true, ""
+	for _, s := range t.byID {
+		s.presence = presence{subscriptions: s.subscriptions}
+	}
+}
+
+// timeout is zero if the lease has none.
+func (j *Judge) timeout(l Lease) instant {
+	if l.Timeout == "" {
+		return 0
+	}
+	t, err := time.Parse(time.RFC3339Nano, l.Timeout)
+	if err != nil {
+		return 0
+	}
+	return max(j.instant(t), 1) // the KCL writes the year 1 for a lease that it never had
+}
+
+// peerHas reports whether the shard's lease was live under another name when it was last
+// seen. A fan-out reader renews only between batches, so its lease may lapse for as long
+// as a batch takes.
+func (j *Judge) peerHas(s *shard) bool {
+	if s.lease.Owner == "" || j.shards.isWorker(s.lease.Owner) {
+		return false
+	}
+	until, grace := j.timeout(s.lease), j.tickInterval()
+	if j.worker.fanOut {
+		grace = max(grace, j.MaxBatchTime-j.ResetGap())
+	}
+	return until == 0 || s.lastSeen < until+grace
+}
