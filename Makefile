@@ -18,21 +18,38 @@ RECENT := \
 	go.opentelemetry.io/otel@v1.48.0 \
 	go.opentelemetry.io/otel/metric@v1.48.0
 
-.PHONY: demo test simulate test-integration test-recent test-install test-api lint fuzz bench
+PROMTOOL := $(CURDIR)/.build/prometheus/usr/bin/promtool
+
+.PHONY: demo test simulate test-alerts test-aws test-integration test-recent test-install test-api lint fuzz bench
 
 demo:
 	@go run ./examples/demo
 
-# Allocations can be counted only without the race detector.
+# Allocations can be counted only without the race detector, which would also make the
+# simulation's seeds take minutes.
 test:
 	go test -race $(TESTFLAGS) ./...
 	go test $(TESTFLAGS) -run '^TestCost' .
+	cd internal/simulation && go test $(TESTFLAGS) -run '^TestSeeds$$' -seeds 40
 
 FROM := 1
 SEEDS := 1000
 
 simulate:
 	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events)
+
+test-alerts: $(PROMTOOL)
+	$(PROMTOOL) test rules deploy/alerts_test.yaml
+
+# It is unpacked and not installed, since Debian's package would start a server.
+$(PROMTOOL):
+	mkdir -p .build/prometheus
+	cd .build/prometheus && (apt-get download prometheus || { apt-get update && apt-get download prometheus; }) && dpkg -x prometheus_*.deb .
+
+# For a real account. docs/testing.md says what it needs and what it creates.
+test-aws:
+	@test -n '$(ROLE)' || { echo 'Name a role: make test-aws ROLE=arn:aws:iam::ACCOUNT:role/NAME' >&2; exit 2; }
+	cd internal/contract && go test -tags aws -count=1 -timeout 0 -v -run '^TestOnAWS$$' -role '$(ROLE)' -kms-key '$(KMS_KEY)'
 
 test-integration:
 	cd integration && npm ci
@@ -43,7 +60,7 @@ test-recent:
 	cp go.mod .build/recent.mod
 	cp go.sum .build/recent.sum
 	go get -modfile=.build/recent.mod $(RECENT)
-	$(MAKE) test TESTFLAGS='-modfile=.build/recent.mod -mod=mod'
+	$(MAKE) test TESTFLAGS='-modfile=$(CURDIR)/.build/recent.mod -mod=mod'
 
 test-install:
 	.ci/install-check
@@ -56,7 +73,7 @@ $(APIDIFF):
 
 lint: $(GOLANGCI_LINT)
 	go build ./...
-	go vet -tags integration ./...
+	go vet -tags integration,aws ./...
 	go mod tidy -diff
 	$(GOLANGCI_LINT) run ./...
 	cd bench && go vet ./... && $(GOLANGCI_LINT) run ./...

@@ -64,7 +64,8 @@ var catalogue = []entry{
 	{kind: codes.Credentials, message: has(`scoped to a valid region`),
 		remedy: "Correct the region: the request was signed for another region than its endpoint's. Check AWS_REGION and any custom endpoint.{sent to}"},
 	{kind: codes.Credentials,
-		remedy: "Correct the credentials: AWS does not know the access key, or its secret or session token is wrong. Check whether the key was deactivated, deleted or rotated. " +
+		remedy: "Correct the credentials: AWS does not know the access key, or its secret or session token is wrong. Check whether the key was deactivated, deleted or rotated.{source} " +
+			"The intended profile may not be in effect: keys in the environment win over AWS_PROFILE. " +
 			"A key that is meant for an emulator or for another partition looks the same, so check the endpoint and the region too.{sent to} No policy change will help."},
 
 	// A KMS key that nobody can use, or that the consumer may not.
@@ -108,10 +109,22 @@ var catalogue = []entry{
 
 	// Throttling.
 	{code: is(throttled), when: (*facts).fromCredentials, remedy: "The source of the credentials throttles its callers. Cache the credentials (aws.NewCredentialsCache), and share them between clients."},
+	{code: is("RequestLimitExceeded"),
+		remedy: "The account has reached its throughput quota for {service} in this region, so more capacity for {name} will not help. Raise the quota in Service Quotas, or find what else uses it up."},
+	{code: is("LimitExceededException"), service: "DynamoDB",
+		remedy: "The account has too many tables, or too many operations on tables under way at once. It is not about a table's capacity. Try again once they have ended, or raise the quota in Service Quotas."},
+	{code: is("LimitExceededException"),
+		remedy: "A limit on calls such as {operation}, or on a stream's fan-out consumers, is exceeded. It is not about a shard's capacity. " +
+			"Make the call less often, as with a longer shard sync interval, or deregister consumers that are no longer used. See Service Quotas."},
+	{code: is("Throttling(Exception)?"), service: "DynamoDB", when: (*facts).managesTable,
+		remedy: "DynamoDB limits how often an account may make calls such as {operation}, whatever a table's capacity. Make the call less often, and start fewer workers at once."},
+	{code: is("Throttling(Exception)?"), service: "DynamoDB",
+		remedy: "DynamoDB throttles table {name}, and the message may say why. If the table is on-demand, raise its maximum throughput or its warm throughput. If it is not, switch it to on-demand, or raise its capacity."},
+	{code: is("Throttling(Exception)?"), remedy: "{service} throttles the rate of {operation}. Make the call less often, and retry it with a backoff."},
 	{code: is(throttled), service: "DynamoDB",
 		remedy: "DynamoDB throttles table {name}. Switch it to on-demand capacity, or raise its provisioned capacity: the Go KCL creates its table with 10 write units, and writes to each lease every few seconds."},
 	{code: is(throttled),
-		remedy: "Kinesis throttles stream {name}. A shard allows five reads and 2 MB a second to all its polling consumers together, and the other calls have limits of their own. Call less often, add shards, or use enhanced fan-out."},
+		remedy: "Kinesis throttles stream {name}. A shard allows five reads and 2 MB a second to all its polling consumers together. Call less often, add shards, or use enhanced fan-out."},
 
 	{code: is("ResourceInUseException"), service: "Kinesis",
 		remedy: "The stream or its fan-out consumer is not active, or another process subscribes to the same shard under the same consumer. Give each application a fan-out consumer of its own."},
@@ -133,7 +146,8 @@ var catalogue = []entry{
 }
 
 const (
-	expiredRemedy      = "The session token has expired. Use a credentials provider that refreshes it, such as the SDK's own for a role. Credentials that were copied into the environment are never renewed."
+	expiredRemedy = "The session token has expired. Use a credentials provider that refreshes it, such as the SDK's own for a role. Credentials that were copied into the environment are never renewed. " +
+		"If a provider does refresh it, then the refresh is failing, which recent SDKs hide: check the source credentials, and the role's trust policy."
 	disabledKeyRemedy  = "Enable {key}: it is disabled (aws kms enable-key)."
 	missingIndexRemedy = "The index {index name}of table {name} was not found in {place}. KCL 3.x creates it with dynamodb:UpdateTable: check that this is granted on the lease table, and that the table exists."
 	keyStateRemedy     = "Check the state of {key} (aws kms describe-key). If it is pending deletion, cancel the deletion (aws kms cancel-key-deletion) and then enable the key (aws kms enable-key), " +

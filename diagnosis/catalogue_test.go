@@ -111,7 +111,13 @@ func TestEveryKnownCauseLeadsToItsFix(t *testing.T) {
 		"a broken signature": {putItem, answers("IncompleteSignatureException", ""), "line break"},
 
 		"a throttled table":  {putItem, answers("ProvisionedThroughputExceededException", ""), "table leases.* on-demand"},
-		"a throttled stream": {getRecords, answers("LimitExceededException", ""), "stream payments.* add shards"},
+		"a throttled stream": {getRecords, answers("ProvisionedThroughputExceededException", ""), "stream payments.* add shards"},
+		"a limit on calls":   {getRecords, answers("LimitExceededException", ""), "not about a shard's capacity.* less often"},
+		"too many tables":    {putItem, answers("LimitExceededException", ""), "not about a table's capacity"},
+		"an account's quota": {putItem, answers("RequestLimitExceeded", ""), "will not help.* Service Quotas"},
+		"an on-demand table": {putItem, answers("ThrottlingException", ""), "maximum throughput"},
+		"a hidden refresh":   {getRecords, answers("ExpiredTokenException", ""), "source credentials, and the role's trust policy"},
+		"another profile":    {getRecords, answers("UnrecognizedClientException", ""), "intended profile may not be in effect"},
 		"a throttled key":    {getRecords, answers("KMSThrottlingException", ""), "quota"},
 		"a key's state":      {getRecords, answers("KMSInvalidStateException", ""), "cancel the deletion .* then enable the key.* pending import.* unavailable"},
 		"a table's key":      {putItem, answers(invalid, "KMS key disabled error: "+keyARN+" is disabled."), "^Enable " + keyARN},
@@ -135,6 +141,21 @@ func TestEveryKnownCauseLeadsToItsFix(t *testing.T) {
 		"the owner's account":     {getRecords, answers(denied, foreign+" because no resource-based policy allows it"), "to change is that of account 210987654321.* separate credentials"},
 	} {
 		t.Run(name, func(t *testing.T) { assert.Regexp(t, tc.says, remedyFor(t, tc.call, tc.cause, nil)) })
+	}
+}
+
+func TestRejectedCredentialsNameTheirSourceIfTheSDKTells(t *testing.T) {
+	for userAgent, says := range map[string]string{
+		"aws-sdk-go-v2/1.51.1 m/E,g":   "rotated. The SDK took them from environment variables.",
+		"aws-sdk-go-v2/1.51.1 m/g,i,E": "from an assumed role.",
+		"aws-sdk-go-v2/1.25.2 lang/go": "rotated. The intended profile",
+	} {
+		assert.Contains(t, remedyFor(t, getRecords, func(cfg *aws.Config) {
+			cfg.HTTPClient = awstest.HTTP(func(req *http.Request) (*http.Response, error) {
+				req.Header.Set("User-Agent", userAgent)
+				return wire.Error(req, "UnrecognizedClientException", ""), nil
+			})
+		}, nil), says)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/smithy-go"
@@ -17,7 +18,8 @@ import (
 // origin is where an error came from, as far as it tells.
 type origin struct {
 	endpoint, region string
-	credentials      bool // from fetching credentials, and not from the call itself
+	source           string // of the credentials, if the SDK has told
+	credentials      bool   // from fetching credentials, and not from the call itself
 }
 
 var (
@@ -40,6 +42,7 @@ func originOf(call detector.Call, err error) (o origin) {
 	_, _ = errtree.Find(err, func(e answered) bool {
 		if resp := e.HTTPResponse(); resp != nil && resp.Response != nil && resp.Request != nil {
 			o.endpoint, o.region = endpointOf(resp.Request.URL), capture(signedRegion, resp.Request.Header.Get("Authorization"))
+			o.source = sourceOf(resp.Request.Header.Get("User-Agent"))
 		}
 		return o.endpoint != ""
 	})
@@ -48,6 +51,27 @@ func originOf(call detector.Call, err error) (o origin) {
 		o.endpoint = cmp.Or(o.endpoint, endpointOf(address))
 	}
 	return o
+}
+
+// Recent SDKs list the features that a call used in its user agent, each as a letter. Of
+// those for credentials, the more particular come first here.
+var (
+	features = regexp.MustCompile(`(?:^| )m/(\S+)`)
+	sources  = []struct{ letters, name string }{
+		{"i", "an assumed role"}, {"hkq", "a web identity token"}, {"rstu", "IAM Identity Center (SSO)"}, {"vw", "a credential process"},
+		{"g", "environment variables"}, {"n", "a profile in the shared files"}, {"z", "the container's credentials endpoint"},
+		{"0", "the instance's metadata service"}, {"e", "the program's own code"},
+	}
+)
+
+func sourceOf(userAgent string) string {
+	used := strings.Split(capture(features, userAgent), ",")
+	for _, source := range sources {
+		if slices.ContainsFunc(used, func(feature string) bool { return len(feature) == 1 && strings.Contains(source.letters, feature) }) {
+			return source.name
+		}
+	}
+	return ""
 }
 
 // endpointOf leaves out the user, the path and the query, which may hold secrets.

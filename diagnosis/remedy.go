@@ -53,6 +53,8 @@ func (f *facts) fill(remedy string) string {
 	name, index, _ := strings.Cut(name, "/index/")
 	return strings.NewReplacer(
 		"{service}", f.Service,
+		"{operation}", f.Operation,
+		"{source}", optional(" The SDK took them from %s.", f.source),
 		"{name}", cmp.Or(name, "of the call"),
 		"{index name}", optional("%s ", index),
 		"{consumer}", optional("%s ", capture(consumerPart, f.Message)),
@@ -79,6 +81,8 @@ func optional(format, value string) string {
 }
 
 func (f *facts) fromCredentials() bool { return f.credentials }
+
+func (f *facts) managesTable() bool { return strings.HasSuffix(f.Operation, "Table") }
 
 func (f *facts) aboutConsumer() bool {
 	return consumerPart.MatchString(f.Message) || consumerSuffix[f.Operation] != "" && !streamOrShard.MatchString(f.Message)

@@ -23,7 +23,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/internal/awstest"
-	"github.com/kclguard/kclguard/internal/standin"
+	"github.com/kclguard/kclguard/internal/kclmodel"
 	"github.com/kclguard/kclguard/internal/wire"
 )
 
@@ -88,16 +88,19 @@ func (w *world) eventually(what string, condition func() bool) {
 	require.Eventually(w.t, condition, time.Minute, 20*time.Millisecond, what)
 }
 
-func (w *world) consumer(cfg aws.Config, owner string) *standin.Consumer {
-	return &standin.Consumer{
-		Kinesis: kinesis.NewFromConfig(cfg), DynamoDB: dynamodb.NewFromConfig(cfg),
-		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, Owner: owner,
-		Handle: func(data string) {
+func (w *world) consumer(cfg aws.Config, owner string) *kclmodel.Worker {
+	return kclmodel.New(cfg, kclmodel.Config{
+		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, WorkerID: owner, FromStart: true, Steal: true,
+		Sync: 200 * time.Millisecond, Lease: 2 * time.Second, Idle: 100 * time.Millisecond,
+		Process: func(batch kclmodel.Batch) {
 			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.consumed = append(w.consumed, data)
+			for _, record := range batch.Records {
+				w.consumed = append(w.consumed, string(record.Data))
+			}
+			w.mu.Unlock()
+			batch.Save()
 		},
-	}
+	})
 }
 
 // produce puts 20 records, which reach both shards.

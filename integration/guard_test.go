@@ -118,7 +118,7 @@ func TestProbesResumeTheConsumerAndChangeNoLease(t *testing.T) {
 	guard, cancel, wait := w.start(func(ctx context.Context, guard *kclguard.Guard) error {
 		return guard.Supervise(ctx, w.aws, func(cfg aws.Config) (kclguard.Worker, error) {
 			return countingStops{w.consumer(cfg, fmt.Sprint("worker ", workers.Add(1))), &stopped}, nil
-		}, kclguard.SuperviseConfig{MaxBackoff: 200 * time.Millisecond})
+		}, kclguard.SuperviseConfig{MinBackoff: 200 * time.Millisecond})
 	})
 	w.awaitConsumed()
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,15 +24,18 @@ import (
 // in the report: see [Report.Err]. The error is for an invalid Consumer, or for a ctx
 // that ended, and then the report holds what was found until then.
 //
-// It is safe beside a live consumer. It creates and changes nothing, reads at most
-// one record, never subscribes, and retries only a call that failed for a skewed
-// clock. No guard sees its calls, even if cfg is wrapped.
+// It creates and changes nothing, reads only at the tip of the stream, subscribes to no
+// real shard, and retries only a call that failed for a skewed clock. No guard sees its
+// calls, even if cfg is wrapped. It also fails if the Go KCL's lease table holds the
+// checkpoints of another stream.
 func Check(ctx context.Context, cfg aws.Config, c Consumer) (Report, error) {
 	ch, err := newChecker(cfg, c)
 	if err != nil {
 		return nil, err
 	}
-	report := ch.check(ctx, c.needs())
+	p := &prober{checker: ch}
+	report := p.check(ctx, c.needs())
+	p.findForeignCheckpoints(ctx, report)
 	return report, ctx.Err()
 }
 
@@ -46,7 +50,7 @@ func Ready(cfg aws.Config, c Consumer) (func(context.Context) error, error) {
 	}
 	vital := slices.DeleteFunc(c.needs(), func(p permission) bool { return !p.vital })
 	return func(ctx context.Context) error {
-		report := ch.check(ctx, vital)
+		report := (&prober{checker: ch}).check(ctx, vital)
 		return cmp.Or(report.Err(), ctx.Err(), report.Unchecked())
 	}, nil
 }
@@ -65,11 +69,11 @@ func newChecker(cfg aws.Config, c Consumer) (*checker, error) {
 		return nil, err
 	}
 	cfg = sdkconfig.With(cfg, interceptor.DetachAll)
-	cfg.Region = c.Region
+	cfg.Region, _ = c.home(c.LeaseTable)
 	cfg.Retryer, cfg.RetryMaxAttempts = newRetryer, 0
 
 	streamCfg := cfg
-	streamCfg.Region, _ = c.streamHome()
+	streamCfg.Region, _ = c.home(c.Stream)
 	if c.StreamCredentials != nil {
 		streamCfg.Credentials = c.StreamCredentials
 	}
@@ -87,14 +91,13 @@ func newRetryer() aws.Retryer {
 	})
 }
 
-func (ch *checker) check(ctx context.Context, needs []permission) Report {
-	p := &prober{checker: ch}
+func (p *prober) check(ctx context.Context, needs []permission) Report {
 	report := make(Report, len(needs))
 	var probes sync.WaitGroup
 	for i, need := range needs {
 		probes.Go(func() {
 			report[i] = need.probe(p, ctx)
-			report[i].Action, report[i].Resource, report[i].Needed = need.action, ch.consumer.resources(need.on)[0], need.vital
+			report[i].Action, report[i].Resource, report[i].Needed = need.action, p.consumer.resources(need.on)[0], need.vital && !strings.HasPrefix(report[i].Reason, notNeeded)
 		})
 	}
 	probes.Wait()

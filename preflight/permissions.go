@@ -14,12 +14,13 @@ import (
 type resourceType string
 
 const (
-	stream   resourceType = "stream"
-	consumer resourceType = "consumer"
-	table    resourceType = "table"
-	key      resourceType = "key"
-	tableKey resourceType = "table key"
-	anything resourceType = "*"
+	stream     resourceType = "stream"
+	consumer   resourceType = "consumer"
+	table      resourceType = "table"
+	groupTable resourceType = "group table"
+	key        resourceType = "key"
+	tableKey   resourceType = "table key"
+	anything   resourceType = "*"
 )
 
 // feature is what makes a consumer need a permission.
@@ -50,10 +51,10 @@ var permissions = []permission{
 	{"kinesis:ListShards", stream, always, true, (*prober).listShards},
 	{"kinesis:GetShardIterator", stream, polling, true, (*prober).getShardIterator},
 	{"kinesis:GetRecords", stream, polling, true, (*prober).getRecords},
-	{"kinesis:SubscribeToShard", consumer, fanOut, true, never("subscribing would take over a live subscription")},
+	{"kinesis:SubscribeToShard", consumer, fanOut, true, (*prober).subscribeToShard},
 	{"kinesis:DescribeStream", stream, fanOutByName, true, (*prober).describeStream},
 	{"kinesis:DescribeStreamConsumer", consumer, fanOutByName, true, (*prober).describeStreamConsumer},
-	{"kinesis:RegisterStreamConsumer", stream, fanOutByName, true, never("trying would register a consumer; needed only while there is none")},
+	{"kinesis:RegisterStreamConsumer", stream, fanOutByName, true, (*prober).registerStreamConsumer},
 	{"dynamodb:DescribeTable", table, always, true, (*prober).describeTable},
 	{"dynamodb:CreateTable", table, always, true, (*prober).createTable},
 	{"dynamodb:GetItem", table, always, true, (*prober).getItem},
@@ -66,7 +67,22 @@ var permissions = []permission{
 	{"cloudwatch:PutMetricData", anything, cloudWatch, false, never("trying would publish a metric")},
 }
 
+// harlowPermissions are those of its DynamoDB store and of its consumer groups. It
+// creates no table, and hides a checkpoint that it cannot save.
+var harlowPermissions = []permission{
+	{"dynamodb:GetItem", table, always, true, (*prober).getItem},
+	{"dynamodb:PutItem", table, always, true, (*prober).putItem},
+	{"dynamodb:Query", groupTable, always, true, (*prober).queryGroup},
+	{"dynamodb:PutItem", groupTable, always, true, (*prober).putToGroup},
+	{"dynamodb:UpdateItem", groupTable, always, true, (*prober).updateGroup},
+}
+
 func (c Consumer) needs() []permission {
+	all := slices.Clone(permissions)
+	if !c.isKCL() {
+		all = append(slices.DeleteFunc(all, func(p permission) bool { return p.on == table }), harlowPermissions...)
+	}
+	lacks := map[resourceType]bool{table: c.LeaseTable == "", groupTable: c.ConsumerGroupTable == ""}
 	has := map[feature]bool{
 		always:         true,
 		polling:        c.FanOutConsumer == "",
@@ -77,15 +93,13 @@ func (c Consumer) needs() []permission {
 		encryptedTable: c.LeaseTableKMSKey != "",
 		cloudWatch:     c.CloudWatchNamespace != "",
 	}
-	return slices.DeleteFunc(slices.Clone(permissions), func(p permission) bool { return !has[p.when] })
+	return slices.DeleteFunc(all, func(p permission) bool { return !has[p.when] || lacks[p.on] })
 }
 
 // resources returns the ARNs of the consumer's resource of one type.
 func (c Consumer) resources(on resourceType) []string {
-	region, account := c.Region, c.Account
-	if on != table && on != tableKey {
-		region, account = c.streamHome()
-	}
+	owner := cmp.Or(map[resourceType]string{table: c.LeaseTable, tableKey: c.LeaseTable, groupTable: c.ConsumerGroupTable}[on], c.Stream)
+	region, account := c.home(owner)
 	build := func(service, resource string) string {
 		return arns.Build(service, region, cmp.Or(account, "*"), resource)
 	}
@@ -95,8 +109,8 @@ func (c Consumer) resources(on resourceType) []string {
 	switch {
 	case on == stream:
 		return []string{streamARN}
-	case on == table:
-		return []string{build("dynamodb", "table/"+c.LeaseTable)}
+	case on == table || on == groupTable:
+		return []string{build("dynamodb", "table/"+arns.Name(owner))}
 	case on == consumer && c.fanOutByName():
 		// A consumer's ARN ends in its creation time, which a look-up by name lacks.
 		named := streamARN + "/consumer/" + c.FanOutConsumer

@@ -3,6 +3,7 @@ package preflight
 import (
 	"encoding/json"
 
+	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/iam"
 )
 
@@ -16,7 +17,7 @@ func Policy(c Consumer) ([]byte, error) {
 	// table's name. PutMetricData has no resource to narrow.
 	conditions := map[resourceType]map[string]map[string]string{
 		key:      {"StringEquals": {"kms:EncryptionContext:aws:kinesis:arn": c.resources(stream)[0]}},
-		tableKey: {"StringEquals": {"kms:EncryptionContext:aws:dynamodb:tableName": c.LeaseTable}},
+		tableKey: {"StringEquals": {"kms:EncryptionContext:aws:dynamodb:tableName": arns.Name(c.LeaseTable)}},
 		anything: {"StringEquals": {"cloudwatch:namespace": c.CloudWatchNamespace}},
 	}
 	actions := map[resourceType][]string{}
@@ -25,7 +26,7 @@ func Policy(c Consumer) ([]byte, error) {
 	}
 
 	policy := iam.Policy{Version: "2012-10-17"}
-	for _, on := range []resourceType{stream, consumer, table, key, tableKey, anything} {
+	for _, on := range []resourceType{stream, consumer, table, groupTable, key, tableKey, anything} {
 		if len(actions[on]) > 0 {
 			policy.Statement = append(policy.Statement,
 				iam.Statement{Effect: "Allow", Action: actions[on], Resource: c.resources(on), Condition: conditions[on]})

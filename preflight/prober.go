@@ -14,7 +14,11 @@ import (
 	"github.com/kclguard/kclguard/diagnosis"
 )
 
-const notFound = "ResourceNotFoundException"
+const (
+	notFound = "ResourceNotFoundException"
+	// notNeeded begins the reason of a permission to create what exists already.
+	notNeeded = "not needed, since "
+)
 
 // prober makes the calls of one check.
 type prober struct {
@@ -25,6 +29,7 @@ type prober struct {
 	iterator  shared[*kinesis.GetShardIteratorOutput]
 	records   shared[*kinesis.GetRecordsOutput]
 	stream    shared[*kinesis.DescribeStreamOutput]
+	fanOut    shared[*kinesis.DescribeStreamConsumerOutput]
 	described shared[*dynamodb.DescribeTableOutput]
 	item      shared[*dynamodb.GetItemOutput]
 }
@@ -46,6 +51,11 @@ func (s *shared[T]) get(call func() (T, error)) (T, error) {
 
 func unverified(reason string) Result { return Result{Outcome: Unverified, Reason: reason} }
 
+func broken(call detector.Call, err error) Result {
+	d := diagnosis.Explain(call, err, nil)
+	return Result{Outcome: Broken, Diagnosis: &d}
+}
+
 // never is the probe of an action that cannot be tried safely.
 func never(reason string) func(*prober, context.Context) Result {
 	return func(*prober, context.Context) Result { return unverified(reason) }
@@ -65,7 +75,7 @@ func judge(call detector.Call, err error, proof string) Result {
 	case d.Code == notFound && (call.Operation == "ListShards" || call.Operation == "DescribeStream"),
 		d.Code == "ValidationException" && aboutKey.MatchString(d.Message),
 		d.Code == "KMSInvalidStateException":
-		return Result{Outcome: Broken, Diagnosis: &d}
+		return broken(call, err)
 	case d.Code == notFound && (call.Service == detector.DynamoDB || call.Operation == "DescribeStreamConsumer"):
 		return unverified("what it needs of " + d.Target + " does not exist yet, and the KCL will create it")
 	default:

@@ -18,7 +18,7 @@ const (
 	Allowed    Outcome = "allowed"
 	Denied     Outcome = "denied"
 	Unverified Outcome = "unverified" // it could not be tried safely, or the answer proved nothing
-	Broken     Outcome = "broken"     // no grant can help: the stream is missing, or the table's key schema or KMS key is unusable
+	Broken     Outcome = "broken"     // no grant can help: something is missing, or the table or a KMS key is unusable
 )
 
 // Result is the finding on one permission.
@@ -34,6 +34,8 @@ type Result struct {
 	// Inconclusive is set if it is Unverified because a call failed, and not because
 	// there is no safe way to try it.
 	Inconclusive bool `json:"inconclusive,omitempty"`
+	// Assumption is set if Allowed rests on something that AWS does not document.
+	Assumption string `json:"assumption,omitempty"`
 	// Diagnosis is set if the outcome is Denied or Broken.
 	Diagnosis *diagnosis.Diagnosis `json:"diagnosis,omitempty"`
 }
@@ -97,7 +99,10 @@ func (r Report) String() string {
 		if result.Diagnosis != nil {
 			note = fmt.Sprintf("%s (%s): %s", result.Outcome, result.Diagnosis.Code, result.Diagnosis.Remedy)
 		}
-		if result.Outcome != Allowed && !slices.Contains(notes, note) {
+		if result.Assumption != "" {
+			note = "allowed, on an assumption: " + result.Assumption
+		}
+		if (result.Outcome != Allowed || result.Assumption != "") && !slices.Contains(notes, note) {
 			notes = append(notes, note)
 		}
 		actions[note] = append(actions[note], result.Action)

@@ -12,11 +12,15 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/probe"
 )
 
 // The probes of the stream and its key.
 
-var errNoIterator = errors.New("GetShardIterator gave no iterator to read with")
+var (
+	errNoIterator  = errors.New("GetShardIterator gave no iterator to read with")
+	errNoStreamARN = errors.New("it needs the stream's ARN, from DescribeStream or from the account's ID")
+)
 
 func (p *prober) onStream(operation string) detector.Call {
 	return detector.Call{Service: detector.Kinesis, Operation: operation, Name: arns.Name(p.consumer.Stream)}
@@ -57,7 +61,7 @@ func (p *prober) decrypt(ctx context.Context) Result {
 	case err != nil:
 		return unverified("only a read with GetRecords can show it, and that failed")
 	case len(out.Records) == 0:
-		return unverified("the read returned no record to decrypt")
+		return unverified("no new record came to decrypt, and reading an old one would raise the stream's iterator age")
 	case out.Records[0].EncryptionType != types.EncryptionTypeKms:
 		return unverified("the record that was read is not encrypted")
 	default:
@@ -73,14 +77,64 @@ func (p *prober) describeStream(ctx context.Context) Result {
 }
 
 func (p *prober) describeStreamConsumer(ctx context.Context) Result {
-	streamARN := p.consumer.resources(stream)[0]
-	if out, err := p.fetchStream(ctx); err == nil && out.StreamDescription != nil {
-		streamARN = aws.ToString(out.StreamDescription.StreamARN)
-	} else if _, account := p.consumer.streamHome(); account == "" {
-		return unverified("it needs the stream's ARN, from DescribeStream or Consumer.Account")
+	_, err := p.fetchConsumer(ctx)
+	if errors.Is(err, errNoStreamARN) {
+		return unverified(err.Error())
 	}
-	_, err := p.kinesis.DescribeStreamConsumer(ctx, &kinesis.DescribeStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &p.consumer.FanOutConsumer})
 	return judge(p.onStream("DescribeStreamConsumer"), err, "")
+}
+
+func (p *prober) registerStreamConsumer(ctx context.Context) Result {
+	if p.consumerARN(ctx) != "" {
+		return unverified(notNeeded + "the consumer is registered")
+	}
+	return unverified("trying would register a consumer; needed only while there is none")
+}
+
+// subscribeToShard names a shard that cannot exist, since a real one's live subscription
+// would be taken over.
+func (p *prober) subscribeToShard(ctx context.Context) Result {
+	consumerARN := p.consumerARN(ctx)
+	if consumerARN == "" {
+		return unverified("it needs the ARN of a registered consumer")
+	}
+	out, err := p.kinesis.SubscribeToShard(ctx, &kinesis.SubscribeToShardInput{
+		ConsumerARN: &consumerARN, ShardId: aws.String(probe.NoSuchShard), StartingPosition: &types.StartingPosition{Type: types.ShardIteratorTypeLatest},
+	})
+	switch call := p.onStream("SubscribeToShard"); {
+	case err == nil: // only an emulator subscribes to such a shard
+		_ = out.GetStream().Close()
+		return Result{Outcome: Allowed}
+	case probe.OnlyTheShardIsMissing(err):
+		return Result{Outcome: Allowed, Assumption: "AWS refused a shard that does not exist, and is assumed to authorize a subscription before it looks for the shard"}
+	case codeOf(err) == notFound:
+		return broken(call, err)
+	default:
+		return judge(call, err, "")
+	}
+}
+
+// consumerARN is empty if it cannot be found.
+func (p *prober) consumerARN(ctx context.Context) string {
+	if !p.consumer.fanOutByName() {
+		return p.consumer.FanOutConsumer
+	}
+	if out, err := p.fetchConsumer(ctx); err == nil && out.ConsumerDescription != nil {
+		return aws.ToString(out.ConsumerDescription.ConsumerARN)
+	}
+	return ""
+}
+
+func (p *prober) fetchConsumer(ctx context.Context) (*kinesis.DescribeStreamConsumerOutput, error) {
+	return p.fanOut.get(func() (*kinesis.DescribeStreamConsumerOutput, error) {
+		streamARN := p.consumer.resources(stream)[0]
+		if out, err := p.fetchStream(ctx); err == nil && out.StreamDescription != nil {
+			streamARN = aws.ToString(out.StreamDescription.StreamARN)
+		} else if _, account := p.consumer.home(p.consumer.Stream); account == "" {
+			return nil, errNoStreamARN
+		}
+		return p.kinesis.DescribeStreamConsumer(ctx, &kinesis.DescribeStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &p.consumer.FanOutConsumer})
+	})
 }
 
 func (p *prober) fetchStream(ctx context.Context) (*kinesis.DescribeStreamOutput, error) {
@@ -93,7 +147,7 @@ func (p *prober) fetchStream(ctx context.Context) (*kinesis.DescribeStreamOutput
 func (p *prober) fetchShards(ctx context.Context) (*kinesis.ListShardsOutput, error) {
 	return p.shards.get(func() (*kinesis.ListShardsOutput, error) {
 		name, streamARN := p.streamRef()
-		return p.kinesis.ListShards(ctx, &kinesis.ListShardsInput{StreamName: name, StreamARN: streamARN, MaxResults: aws.Int32(1)})
+		return p.kinesis.ListShards(ctx, &kinesis.ListShardsInput{StreamName: name, StreamARN: streamARN})
 	})
 }
 
@@ -102,11 +156,12 @@ func (p *prober) fetchIterator(ctx context.Context) (*kinesis.GetShardIteratorOu
 		// With ListShards denied, a guess lets the same check reach the next permission.
 		shard := aws.String("shardId-000000000000")
 		if out, err := p.fetchShards(ctx); err == nil && len(out.Shards) > 0 {
-			shard = out.Shards[0].ShardId
+			shard = out.Shards[len(out.Shards)-1].ShardId // the newest is open
 		}
+		// Reading an old record would raise the iterator age, on which the stream's owners have an alarm.
 		name, streamARN := p.streamRef()
 		return p.kinesis.GetShardIterator(ctx, &kinesis.GetShardIteratorInput{
-			StreamName: name, StreamARN: streamARN, ShardId: shard, ShardIteratorType: types.ShardIteratorTypeTrimHorizon,
+			StreamName: name, StreamARN: streamARN, ShardId: shard, ShardIteratorType: types.ShardIteratorTypeLatest,
 		})
 	})
 }

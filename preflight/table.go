@@ -13,6 +13,7 @@ import (
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -20,10 +21,17 @@ import (
 
 // The probes of the lease table and its key.
 
-func probeKey() lease.Item { return lease.Key("kclguard-preflight") }
+const probeID = "kclguard-preflight"
+
+func (p *prober) probeKey() lease.Item {
+	if p.consumer.isKCL() {
+		return lease.Key(probeID)
+	}
+	return harlowKey()
+}
 
 func (p *prober) onTable(operation string) detector.Call {
-	return detector.Call{Service: detector.DynamoDB, Operation: operation, Name: p.consumer.LeaseTable}
+	return detector.Call{Service: detector.DynamoDB, Operation: operation, Name: arns.Name(p.consumer.LeaseTable)}
 }
 
 // fetchTable returns an empty description if the call fails.
@@ -40,7 +48,28 @@ func (p *prober) fetchTable(ctx context.Context) (*types.TableDescription, error
 // That the table is missing is an answer, and all that the KCL asks for.
 func (p *prober) describeTable(ctx context.Context) Result {
 	description, err := p.fetchTable(ctx)
+	if p.consumer.RequireTable && codeOf(err) == notFound {
+		return missingTable(p.onTable("DescribeTable"), err)
+	}
 	return judge(p.onTable("DescribeTable"), cmp.Or(err, checkKeySchema(description)), notFound)
+}
+
+// judgeItem is for a call that other libraries make too. Only the KCL creates its table.
+func (p *prober) judgeItem(call detector.Call, err error, proof string) Result {
+	if codeOf(err) == notFound && !p.consumer.isKCL() {
+		return missingTable(call, err)
+	}
+	result := judge(call, err, proof)
+	if result.Outcome == Broken && !p.consumer.isKCL() && !strings.Contains(result.Diagnosis.Message, "KMS") {
+		result.Diagnosis.Remedy = "The key schema of table " + call.Name + " is not harlow's, which has the partition key namespace and the sort key shard_id, both strings."
+	}
+	return result
+}
+
+func missingTable(call detector.Call, err error) Result {
+	result := broken(call, err)
+	result.Diagnosis.Remedy = "The table " + call.Name + " does not exist. Check its name, the region, and which account the credentials belong to."
+	return result
 }
 
 // checkKeySchema returns the error that DynamoDB would give the KCL.
@@ -58,7 +87,7 @@ func checkKeySchema(t *types.TableDescription) error {
 func (p *prober) createTable(ctx context.Context) Result {
 	switch _, err := p.fetchTable(ctx); {
 	case err == nil:
-		return unverified("not needed, since the table exists")
+		return unverified(notNeeded + "the table exists")
 	case codeOf(err) == notFound:
 		return unverified("needed, since the table does not exist, but trying would create it")
 	default:
@@ -68,21 +97,21 @@ func (p *prober) createTable(ctx context.Context) Result {
 
 func (p *prober) getItem(ctx context.Context) Result {
 	_, err := p.item.get(func() (*dynamodb.GetItemOutput, error) {
-		return p.dynamodb.GetItem(ctx, &dynamodb.GetItemInput{TableName: &p.consumer.LeaseTable, Key: probeKey()})
+		return p.dynamodb.GetItem(ctx, &dynamodb.GetItemInput{TableName: &p.consumer.LeaseTable, Key: p.probeKey()})
 	})
-	return judge(p.onTable("GetItem"), err, "")
+	return p.judgeItem(p.onTable("GetItem"), err, "")
 }
 
 func (p *prober) putItem(ctx context.Context) Result {
 	_, err := p.dynamodb.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName: &p.consumer.LeaseTable, Item: probeKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.LeaseTable, Item: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
 	})
-	return judge(p.onTable("PutItem"), err, probe.ConditionFailed)
+	return p.judgeItem(p.onTable("PutItem"), err, probe.ConditionFailed)
 }
 
 func (p *prober) updateItem(ctx context.Context) Result {
 	_, err := p.dynamodb.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName: &p.consumer.LeaseTable, Key: probeKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
 		UpdateExpression: aws.String("REMOVE AssignedTo"),
 	})
 	return judge(p.onTable("UpdateItem"), err, probe.ConditionFailed)
@@ -90,7 +119,7 @@ func (p *prober) updateItem(ctx context.Context) Result {
 
 func (p *prober) deleteItem(ctx context.Context) Result {
 	_, err := p.dynamodb.DeleteItem(ctx, &dynamodb.DeleteItemInput{
-		TableName: &p.consumer.LeaseTable, Key: probeKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
 	})
 	return judge(p.onTable("DeleteItem"), err, probe.ConditionFailed)
 }
@@ -112,7 +141,10 @@ func (p *prober) decryptTable(ctx context.Context) Result {
 // accountForTableKey moves a failure of the table's KMS key from the calls that met
 // it to the key's own result. It adds that result if the key turns up unannounced.
 func (p *prober) accountForTableKey(ctx context.Context, needs []permission, report Report) Report {
-	description, _ := p.fetchTable(ctx)
+	description := &types.TableDescription{}
+	if p.consumer.isKCL() { // no other library may describe its table
+		description, _ = p.fetchTable(ctx)
+	}
 	found := Result{Action: "kms:Decrypt", Resource: p.consumer.resources(tableKey)[0], Needed: true}
 	at := slices.IndexFunc(needs, func(need permission) bool { return need.on == tableKey })
 	if sse := description.SSEDescription; at < 0 && sse != nil && sse.KMSMasterKeyArn != nil {

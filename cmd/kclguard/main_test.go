@@ -96,7 +96,7 @@ func TestExitCodes(t *testing.T) {
 		"denied beside throttled":  {consumer, append(deny("", "GetRecords"), deny(guardtest.Throttled, "PutItem")...), 1, "Grant kinesis:GetRecords"},
 		"no stream":                {" -stream ordres -lease-table orders-app", nil, 1, "stream ordres was not found"},
 		"another key schema":       {" -stream orders -lease-table invoices", nil, 1, "key schema of table invoices"},
-		"no table named":           {" -stream orders", nil, 2, "LeaseTable"},
+		"no table named":           {" -stream orders", nil, 2, "-lease-table is required"},
 		"an unknown flag":          {" -what" + consumer, nil, 2, "-what"},
 		"a stray word":             {consumer + " now", nil, 2, "unexpected argument"},
 		"no time":                  {consumer + " -timeout 0s", nil, 2, "-timeout"},
@@ -212,9 +212,9 @@ func TestTerraform(t *testing.T) {
 
 func TestNoPolicyIsPrintedForBadInput(t *testing.T) {
 	for flags, says := range map[string]string{
-		` -cloudwatch-namespace ${file("x")}`:           "CloudWatchNamespace",
-		" -lease-table %{if}":                           "LeaseTable",
-		" -stream arn:aws:kinesis:*:*:stream/*":         "Stream",
+		` -cloudwatch-namespace ${file("x")}`:           "-cloudwatch-namespace",
+		" -lease-table %{if}":                           "-lease-table is",
+		" -stream arn:aws:kinesis:*:*:stream/*":         "-stream has",
 		" -principal arn:aws:iam::111122223333:role/${": "-principal",
 		" -for table":                          "-for",
 		" -for consumer -fan-out-consumer app": "its ARN",

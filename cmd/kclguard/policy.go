@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -37,6 +38,10 @@ func printPolicy(o *options, stdout, stderr io.Writer) error {
 	switch i := slices.IndexFunc(grants, func(g grant) bool { return g.resource == o.resource }); {
 	case o.resource == caller:
 		explain(stderr, grants, principal)
+	case o.resource == "key" && c.KMSKey == "":
+		return errors.New("-for key needs -kms-key")
+	case o.resource == "consumer" && c.FanOutConsumer == "":
+		return errors.New("-for consumer needs -fan-out-consumer")
 	case i < 0:
 		return fmt.Errorf("-for is %q: want caller, or stream, consumer or key if that is in another account than %s", o.resource, c.Account)
 	case o.resource == "consumer" && !arn.IsARN(c.FanOutConsumer):
@@ -45,8 +50,8 @@ func printPolicy(o *options, stdout, stderr io.Writer) error {
 		policy.Statement = []iam.Statement{grants[i].statement(principal)}
 	}
 
-	if o.terraform {
-		_, err = io.WriteString(stdout, terraform("kclguard_"+o.resource, policy))
+	if o.terraform || o.blockName != "" {
+		_, err = io.WriteString(stdout, terraform(cmp.Or(o.blockName, "kclguard_"+o.resource), policy))
 		return err
 	}
 	encoder := json.NewEncoder(stdout)
@@ -54,9 +59,10 @@ func printPolicy(o *options, stdout, stderr io.Writer) error {
 	return encoder.Encode(policy)
 }
 
-// callerPolicy also fills in the region, if the flags have left it out.
+// callerPolicy also fills in the region and the account, if the flags have left them out.
 func callerPolicy(o *options) (policy iam.Policy, _ error) {
-	if o.consumer.Region == "" {
+	table, _ := arn.Parse(o.consumer.LeaseTable) // a name has no account
+	if o.consumer.Account = cmp.Or(o.consumer.Account, table.AccountID); o.consumer.Region == "" {
 		cfg, err := o.load(context.Background(), identity{})
 		if err != nil {
 			return policy, err

@@ -1,5 +1,5 @@
-// Command demo locks a consumer out and shows what its guard does. It runs real
-// SDK clients against a backend in memory, and needs no AWS account.
+// Command demo lets a consumer hang, then locks it out, and shows what its guard does.
+// It runs real SDK clients against a backend in memory, and needs no AWS account.
 package main
 
 import (
@@ -9,19 +9,21 @@ import (
 	"log"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/standin"
+	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/kclmodel"
 )
 
-const threshold = 3 * time.Second
+const (
+	limit = 3 * time.Second // for a denial and for a batch
+	pace  = 100 * time.Millisecond
+)
 
 func main() {
 	if err := run(); err != nil {
@@ -31,32 +33,35 @@ func main() {
 
 func run() error {
 	backend := guardtest.NewBackend()
-	backend.AddStream("orders", 1)
+	backend.AddStream("orders", 2)
 
 	guard, err := kclguard.New(kclguard.Config{
-		Stream:     "orders",
-		LeaseTable: "orders-app",
-		Probe:      true,
-		Threshold:  threshold,
-		Profile:    detector.Profile{ShardSyncInterval: standin.SyncInterval},
-		Logger:     slog.New(slog.DiscardHandler), // the demo tells the story itself
+		Stream: "orders", LeaseTable: "orders-app", Probe: true,
+		Threshold: limit, MaxBatchTime: limit, Profile: detector.Profile{ShardSyncInterval: pace},
+		Logger: slog.New(slog.DiscardHandler), // the demo tells the story itself
 	})
 	if err != nil {
 		return err
 	}
 	defer guard.Close()
-	awsCfg := guard.Wrap(backend.Config())
 
 	var records atomic.Int64
-	consumer := &standin.Consumer{
-		Kinesis: kinesis.NewFromConfig(awsCfg), DynamoDB: dynamodb.NewFromConfig(awsCfg),
-		Stream: "orders", LeaseTable: "orders-app", Owner: "demo",
-		Handle: func(string) { records.Add(1) },
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*threshold)
+	var database sync.RWMutex // the first shard's processor needs it
+	consumer := kclmodel.New(guard.Wrap(backend.Config()), kclmodel.Config{
+		Stream: "orders", LeaseTable: "orders-app", WorkerID: "demo", FromStart: true, Sync: pace, Idle: pace,
+		Process: func(batch kclmodel.Batch) {
+			if batch.Shard == "shardId-000000000000" {
+				database.RLock()
+				defer database.RUnlock()
+			}
+			records.Add(int64(len(batch.Records)))
+			batch.Save()
+		},
+	})
+	ctx, cancel := context.WithTimeout(context.Background(), 10*limit)
 	defer cancel()
 	go func() {
-		for ; ctx.Err() == nil; time.Sleep(standin.SyncInterval) {
+		for ; ctx.Err() == nil; time.Sleep(pace) {
 			backend.Put("orders", "an order")
 		}
 	}()
@@ -64,28 +69,33 @@ func run() error {
 	go func() { stopped <- guard.Run(ctx, consumer) }()
 
 	start := time.Now()
-	say := func(event string) {
-		fmt.Printf("%4.1fs  %-8s  %2d records  %s\n", time.Since(start).Seconds(), guard.Status().State, records.Load(), event)
+	say := func(state health.State, event string) health.Status {
+		status := guard.Status()
+		for ; status.State != state && ctx.Err() == nil; status = guard.Status() {
+			time.Sleep(pace)
+		}
+		fmt.Printf("%4.1fs  %-8s  %2d records  %s\n", time.Since(start).Seconds(), status.State, records.Load(), event)
+		return status
 	}
-	fmt.Printf("A small consumer stands in for the KCL, on a backend in memory. Threshold: %v, not 2m.\n\n", threshold)
+	fmt.Printf("A model of the KCL reads a backend in memory. The limits are %v, not 15m and 2m.\n\n", limit)
 
 	time.Sleep(time.Second)
-	say("records flow; now IAM denies dynamodb:Scan")
-	allowScan := backend.Deny(guardtest.Rule{Operations: []string{"Scan"}})
-	time.Sleep(threshold + time.Second)
-	say("the consumer can do without it, and is left running")
-	allowScan()
-	time.Sleep(time.Second)
-	say("Scan is back; now IAM denies kinesis:GetRecords")
+	say(health.Running, "records flow; now one shard's processor hangs")
+	database.Lock()
+	for _, p := range say(health.Degraded, "the other shard is still read, and the guard says:").Problems {
+		fmt.Print("\n", wrap(p.Message), wrap("To fix it: "+p.Remedy), "\n")
+	}
+	database.Unlock()
+	say(health.Running, "the processor is back; now IAM denies kinesis:GetRecords")
 	backend.Deny(guardtest.Rule{Operations: []string{"GetRecords"}})
 
 	var failure *kclguard.Failure
 	if err := <-stopped; !errors.As(err, &failure) {
 		return errors.Join(errors.New("the guard did not stop the consumer"), err)
 	}
-	say("the guard has stopped the consumer")
+	say(health.Failed, "the guard has stopped the consumer")
 	fmt.Printf("\nThe consumer of stream %s is locked out: %s %s is denied.\n", failure.Stream, failure.Service, failure.Operation)
-	fmt.Print(wrap("AWS said: "+failure.Message), wrap("To fix it: "+failure.Remedy), "Then start the consumer again.\n")
+	fmt.Print(wrap("To fix it: " + failure.Remedy))
 	return nil
 }
 

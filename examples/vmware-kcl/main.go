@@ -1,10 +1,9 @@
-// Command vmware-kcl is a complete consumer on vmware-go-kcl-v2, under a guard.
+// Command vmware-kcl is the recommended set-up for a consumer on vmware-go-kcl-v2.
 package main
 
 import (
 	"context"
 	"flag"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -13,29 +12,34 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/vmware/vmware-go-kcl-v2/clientlibrary/checkpoint"
 	kclconfig "github.com/vmware/vmware-go-kcl-v2/clientlibrary/config"
 	"github.com/vmware/vmware-go-kcl-v2/clientlibrary/worker"
+	"github.com/vmware/vmware-go-kcl-v2/logger"
 
 	"github.com/kclguard/kclguard"
-	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/metrics"
 )
 
 var (
 	stream           = flag.String("stream", "orders", "name of the stream")
 	app              = flag.String("app", "orders-app", "name of the application, and so of its lease table")
-	healthAddr       = flag.String("health", "127.0.0.1:8081", "address of /healthz; keep it internal")
+	healthAddr       = flag.String("health", "127.0.0.1:8081", "address of /metrics, /readyz, /livez and /healthz; keep it internal")
 	kinesisEndpoint  = flag.String("kinesis-endpoint", "", "URL of a Kinesis emulator")
 	dynamoDBEndpoint = flag.String("dynamodb-endpoint", "", "URL of a DynamoDB emulator")
 )
 
 func main() {
 	flag.Parse()
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
 	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		slog.Error("the consumer has ended", "error", err)
 		os.Exit(1)
 	}
 }
@@ -48,21 +52,26 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	// The empty worker ID makes the KCL pick a random one.
-	kclCfg := kclconfig.NewKinesisClientLibConfig(*app, *stream, awsCfg.Region, "").
-		WithInitialPositionInStream(kclconfig.TRIM_HORIZON)
-
 	guard, err := kclguard.New(kclguard.Config{
-		Stream:     kclCfg.StreamName,
-		LeaseTable: kclCfg.TableName,
-		Probe:      true,
-		Profile:    detector.Profile{ShardSyncInterval: time.Duration(kclCfg.ShardSyncIntervalMillis) * time.Millisecond},
+		Stream: *stream, LeaseTable: *app, Probe: true, StopWhenStuck: true,
+		ShutdownTimeout: 100 * time.Second, // after a failed ListShards, the KCL sleeps for up to 90 s
 	})
 	if err != nil {
 		return err
 	}
 	defer guard.Close()
-	awsCfg = guard.Wrap(awsCfg)
+	if err := serve(guard); err != nil {
+		return err
+	}
+	return guard.Supervise(ctx, awsCfg, newWorker, kclguard.SuperviseConfig{})
+}
+
+// newWorker builds the KCL's config too. Its empty worker ID gives each worker a name of
+// its own, without which a restart may not cure a stuck shard.
+func newWorker(awsCfg aws.Config) (kclguard.Worker, error) {
+	kclCfg := kclconfig.NewKinesisClientLibConfig(*app, *stream, awsCfg.Region, "").
+		WithInitialPositionInStream(kclconfig.TRIM_HORIZON). // LATEST skips records, as after a reshard
+		WithLogger(logger.NewLogrusLoggerWithConfig(logger.Configuration{EnableConsole: true, ConsoleJSONFormat: true, ConsoleLevel: logger.Info}))
 
 	kinesisClient := kinesis.NewFromConfig(awsCfg, func(o *kinesis.Options) {
 		if *kinesisEndpoint != "" {
@@ -75,22 +84,23 @@ func run() error {
 		}
 	})
 	// Without these two calls the KCL builds clients of its own, which the guard cannot see.
-	w := worker.NewWorker(processorFactory{}, kclCfg).
+	return worker.NewWorker(processorFactory{}, kclCfg).
 		WithKinesis(kinesisClient).
-		WithCheckpointer(checkpoint.NewDynamoCheckpoint(kclCfg).WithDynamoDB(dynamoDBClient))
+		WithCheckpointer(checkpoint.NewDynamoCheckpoint(kclCfg).WithDynamoDB(dynamoDBClient)), nil
+}
 
+func serve(guard *kclguard.Guard) error {
 	listener, err := net.Listen("tcp", *healthAddr)
 	if err != nil {
 		return err
 	}
+	prometheus.MustRegister(metrics.NewCollector(guard))
 	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.Handler())
+	mux.Handle("GET /readyz", kclguard.Readiness(guard))
+	mux.Handle("GET /livez", kclguard.Liveness(guard))
 	mux.Handle("GET /healthz", guard.Handler())
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second}
-	go func() {
-		if err := server.Serve(listener); err != nil {
-			slog.Error("the health endpoint is down", "error", err)
-		}
-	}()
-
-	return guard.Run(ctx, w)
+	go func() { slog.Error("the health endpoints are down", "error", server.Serve(listener)) }()
+	return nil
 }

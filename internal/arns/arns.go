@@ -27,6 +27,11 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,255}$`)
 // No such name holds a wildcard or a policy variable.
 func ValidName(name string) bool { return validName.MatchString(name) }
 
+var validRegion = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)+-\d+$`)
+
+// ValidRegion reports whether AWS could have a region of this name, as it has eu-west-1.
+func ValidRegion(name string) bool { return validRegion.MatchString(name) }
+
 // Build returns the ARN of a resource such as "stream/orders". The service is
 // named as in the SDK or in IAM. Region and account may be "*".
 func Build(service, region, account, resource string) string {

@@ -30,6 +30,7 @@ func NewKCL(tb testing.TB, cfg aws.Config, name string) *KCL {
 	k := &KCL{Clients: NewClients(cfg), Stream: Stream, ctx: tb.Context(), name: name, iterators: map[int]*string{}}
 	_, _ = k.DynamoDB.CreateTable(k.ctx, &dynamodb.CreateTableInput{
 		TableName:            &k.Table,
+		BillingMode:          types.BillingModePayPerRequest,
 		KeySchema:            []types.KeySchemaElement{{AttributeName: aws.String(lease.KeyName), KeyType: types.KeyTypeHash}},
 		AttributeDefinitions: []types.AttributeDefinition{{AttributeName: aws.String(lease.KeyName), AttributeType: types.ScalarAttributeTypeS}},
 	})

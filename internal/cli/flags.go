@@ -3,15 +3,22 @@
 package cli
 
 import (
+	"errors"
 	"flag"
+	"fmt"
+	"strings"
 
+	"github.com/kclguard/kclguard/internal/errtree"
+	"github.com/kclguard/kclguard/internal/setting"
 	"github.com/kclguard/kclguard/preflight"
 )
 
 // ConsumerFlags defines the flags that fill in c. Its Region is the flag's default.
 func ConsumerFlags(flags *flag.FlagSet, c *preflight.Consumer) {
 	flags.StringVar(&c.Stream, "stream", "", "name or ARN of the stream (required)")
-	flags.StringVar(&c.LeaseTable, "lease-table", "", "name of the lease table (required)")
+	flags.StringVar(&c.LeaseTable, "lease-table", "", "name or ARN of the lease table (required for the Go KCL), or of harlow's checkpoint table")
+	flags.StringVar((*string)(&c.Library), "library", "", "what the consumer is built on: go-kcl (the default), harlow, or loop for one with no table")
+	flags.StringVar(&c.ConsumerGroupTable, "consumer-group-table", "", "name or ARN of the table of harlow's consumer groups, if any")
 	flags.StringVar(&c.Region, "region", c.Region, "AWS region, if not that of the environment")
 	flags.StringVar(&c.Account, "account", "", "ID of the consumer's AWS account (required for a policy)")
 	flags.StringVar(&c.FanOutConsumer, "fan-out-consumer", "", "name or ARN of the enhanced fan-out consumer, if any")
@@ -19,4 +26,28 @@ func ConsumerFlags(flags *flag.FlagSet, c *preflight.Consumer) {
 	flags.StringVar(&c.KMSKey, "kms-key", "", "ID or ARN of the stream's customer managed key, if any")
 	flags.StringVar(&c.LeaseTableKMSKey, "lease-table-kms-key", "", "ID or ARN of the lease table's customer managed key, if any")
 	flags.StringVar(&c.CloudWatchNamespace, "cloudwatch-namespace", "", "namespace of the consumer's CloudWatch metrics, if any")
+}
+
+var flagOf = map[string]string{
+	"Stream": "-stream", "LeaseTable": "-lease-table", "Library": "-library", "ConsumerGroupTable": "-consumer-group-table",
+	"Region": "-region", "Account": "-account", "FanOutConsumer": "-fan-out-consumer",
+	"KMSKey": "-kms-key", "LeaseTableKMSKey": "-lease-table-kms-key", "CloudWatchNamespace": "-cloudwatch-namespace",
+}
+
+// InFlags makes an error about a consumer's fields speak of their flags. Any other is
+// returned as it is.
+func InFlags(err error) error {
+	var mistakes []string
+	_, _ = errtree.Find(err, func(e setting.Invalid) bool {
+		if e.Value == "" {
+			mistakes = append(mistakes, flagOf[e.Field]+" is required")
+		} else {
+			mistakes = append(mistakes, fmt.Sprintf("%s is %q: want %s", flagOf[e.Field], e.Value, e.Want))
+		}
+		return false
+	})
+	if mistakes == nil {
+		return err
+	}
+	return errors.New(strings.Join(mistakes, "; "))
 }

@@ -1,4 +1,4 @@
-// Package setting checks the durations and the operation names that users configure.
+// Package setting checks what users configure.
 package setting
 
 import (
@@ -16,6 +16,14 @@ const (
 	// The limit keeps every multiple of a duration far from overflow.
 	longest = 365 * 24 * time.Hour
 )
+
+// Invalid is the error for a field of a preflight.Consumer. The command has it speak of
+// the field's flag.
+type Invalid struct{ Field, Value, Want string }
+
+func (e Invalid) Error() string {
+	return fmt.Sprintf("preflight: Consumer.%s is %q: want %s", e.Field, e.Value, e.Want)
+}
 
 // Duration replaces a zero *d by fallback, and rejects nonsense by its field's name.
 func Duration(field string, d *time.Duration, fallback time.Duration) error {

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/cli"
+	"github.com/kclguard/kclguard/preflight"
+)
+
+// options holds the flags of both commands.
+type options struct {
+	consumer          preflight.Consumer
+	timeout           time.Duration
+	printPolicy       bool
+	profile, endpoint string
+
+	json, strict  bool
+	stream, table identity
+	externalID    string
+
+	terraform                      bool
+	resource, principal, blockName string
+}
+
+func newFlags(command string) (*options, *flag.FlagSet) {
+	o, flags := &options{resource: caller}, flag.NewFlagSet(command, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	cli.ConsumerFlags(flags, &o.consumer)
+	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "time limit")
+	flags.BoolVar(&o.printPolicy, "policy", false, "the same as the command policy")
+	flags.StringVar(&o.profile, "profile", "", "AWS profile, if not that of the environment")
+	flags.StringVar(&o.endpoint, "endpoint-url", "", "URL to send every call to, such as an emulator's")
+	if command == "policy" {
+		flags.StringVar(&o.blockName, "terraform-name", "", "name of the Terraform block (default kclguard_ and the value of -for)")
+		flags.BoolVar(&o.terraform, "terraform", false, "print a Terraform aws_iam_policy_document, and not JSON")
+		flags.StringVar(&o.resource, "for", caller, "whose policy to print: the caller's, or that of a stream, consumer or key in another account")
+		flags.StringVar(&o.principal, "principal", "", "ARN of the consumer's role, for such a policy (default the whole of -account)")
+		return o, flags
+	}
+	flags.BoolVar(&o.json, "json", false, "print one JSON document")
+	flags.BoolVar(&o.strict, "strict", false, "fail on any denial, even one that the consumer can live with")
+	flags.BoolVar(&o.consumer.RequireTable, "require-table", false, "fail if the lease table does not exist, though the KCL would create it")
+	flags.StringVar(&o.stream.profile, "stream-profile", "", "AWS profile for the stream")
+	flags.StringVar(&o.stream.role, "stream-role", "", "ARN of a role to assume for the stream")
+	flags.StringVar(&o.table.profile, "table-profile", "", "AWS profile for the lease table")
+	flags.StringVar(&o.table.role, "table-role", "", "ARN of a role to assume for the lease table")
+	flags.StringVar(&o.externalID, "external-id", "", "ExternalId with which to assume those roles")
+	return o, flags
+}
+
+var blockName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
+
+// validate leaves the consumer's own fields to package preflight.
+func (o *options) validate() error {
+	endpoint, err := url.Parse(o.endpoint)
+	switch {
+	case o.timeout <= 0:
+		return fmt.Errorf("-timeout is %v: want a time such as 30s", o.timeout)
+	case o.endpoint != "" && (err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https"):
+		return errEndpoint // without the value, which may hold a password
+	case o.blockName != "" && !blockName.MatchString(o.blockName):
+		return fmt.Errorf("-terraform-name is %q: want letters, digits, _ and -, and no digit first", o.blockName)
+	}
+	for name, role := range map[string]string{"-stream-role": o.stream.role, "-table-role": o.table.role} {
+		if role != "" && !arn.IsARN(role) {
+			return fmt.Errorf("%s is %q: want the ARN of a role", name, role)
+		}
+	}
+	for name, resource := range map[string]string{"-stream": o.consumer.Stream, "-lease-table": o.consumer.LeaseTable} {
+		if parsed, err := arn.Parse(resource); err == nil && !arns.ValidRegion(parsed.Region) {
+			return fmt.Errorf("%s has the region %q: want one such as eu-west-1", name, parsed.Region)
+		}
+	}
+	return nil
+}
+
+var errEndpoint = errors.New("-endpoint-url is no URL: want one such as http://127.0.0.1:4566")
+
+// withSuggestion adds the nearest flag to the error for an unknown one.
+func withSuggestion(err error, flags *flag.FlagSet) error {
+	typed, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	if !unknown {
+		return err
+	}
+	nearest, least := "", 3.0
+	flags.VisitAll(func(f *flag.Flag) {
+		apart := float64(edits(typed, f.Name))
+		if len(typed) > 2 && (strings.HasSuffix(f.Name, "-"+typed) || strings.HasPrefix(f.Name, typed)) {
+			apart /= 10 // a word is left out, so the shortest such flag is meant
+			if strings.HasPrefix(f.Name, typed+"-") {
+				apart++
+			}
+		}
+		if apart < least {
+			nearest, least = f.Name, apart
+		}
+	})
+	if nearest == "" {
+		return fmt.Errorf("unknown flag -%s: for the flags, run kclguard %s -h", typed, flags.Name())
+	}
+	return fmt.Errorf("unknown flag -%s: did you mean -%s?", typed, nearest)
+}
+
+// edits returns how many letters must be added, removed or changed to make b of a.
+func edits(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
+
+// warnOfRepeats parses the arguments again, only to count them.
+func warnOfRepeats(flags *flag.FlagSet, args []string, stderr io.Writer) {
+	counting := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.VisitAll(func(f *flag.Flag) {
+		times, define := 0, counting.Func
+		if _, isBool := f.Value.(interface{ IsBoolFlag() bool }); isBool {
+			define = counting.BoolFunc
+		}
+		define(f.Name, "", func(string) error {
+			if times++; times == 2 {
+				_, _ = fmt.Fprintf(stderr, "kclguard: warning: -%s is given more than once, and only the last counts\n", f.Name)
+			}
+			return nil
+		})
+	})
+	_ = counting.Parse(args) // they have been parsed before
+}

@@ -1,0 +1,172 @@
+# make test-alerts runs these. Each value stands for a minute.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy fleet with a standby
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_state{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app"}', values: 0x120}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app"}', values: 4x120}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[120m])
+        eval_time: 120m
+        exp_samples: []
+
+  - name: a worker that takes 100 shards one by one
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 0+1x100 100x20}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 0 100x120}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[120m])
+        eval_time: 120m
+        exp_samples: []
+
+  - name: a pod with 60 shards that is replaced
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x30 stale}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 60x30 stale}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 60x30 stale}
+      - {series: 'kclguard_state{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app",state="running"}', values: _x33 1x90}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app"}', values: _x33 0+1x60 60x30}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app"}', values: _x33 60x90}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[120m])
+        eval_time: 120m
+        exp_samples: []
+
+  - name: a restart for a stuck shard, and a short denial
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="failed"}', values: 0x9 1 0x50}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x9 0 1x9 0x4 1x35}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="degraded"}', values: 0x20 1x4 0x35}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[60m])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: a lock-out beside a healthy peer and a healthy staging
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_shards_open{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="failed"}', values: 0x9 1x20 0x30}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x9 0x20 1x30}
+      - {series: 'kclguard_state{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app",state="running"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="KinesisConsumerLockedOut", namespace="prod"}', value: 1}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: []
+
+  - name: a process that exits at its lock-out
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="failed"}', values: 0x9 1 stale}
+      - {series: 'kclguard_state{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app",state="running"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="KinesisConsumerLockedOut", namespace="prod"}', value: 1}
+
+  - name: degraded for long
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_shards_open{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="degraded"}', values: 0x9 1x50}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 26m
+        exp_samples:
+          - {labels: '{alertname="KinesisConsumerDegraded", namespace="prod"}', value: 1}
+
+  - name: a gap, though each worker says running
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_shards_open{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x60}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 2x60}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 4x60}
+      - {series: 'kclguard_state{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app",state="running"}', values: 1x60}
+      - {series: 'kclguard_shards_reading{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app"}', values: 1x60}
+      - {series: 'kclguard_shards_open{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app"}', values: 4x60}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="KinesisShardsUnread", namespace="prod"}', value: 1}
+
+  - name: every pod is gone, and staging is not
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app",state="running"}', values: 1x120}
+      - {series: 'kclguard_shards_reading{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_shards_open{namespace="staging",pod="s",instance="s:8081",stream="orders",lease_table="app"}', values: 4x120}
+      - {series: 'kclguard_state{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x10 stale}
+      - {series: 'kclguard_state{namespace="prod",pod="b",instance="b:8081",stream="orders",lease_table="app",state="running"}', values: 1x10 stale}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 13m
+        exp_samples: []
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 18m
+        exp_samples:
+          - {labels: '{alertname="KinesisConsumerGone", namespace="prod"}', value: 1}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 110m
+        exp_samples:
+          - {labels: '{alertname="KinesisConsumerGone", namespace="prod"}', value: 1}
+
+  - name: records that expire at 7 hours
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_expiry_timestamp_seconds{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app"}', values: 25200x120}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="KinesisRecordsExpiring", namespace="prod"}', value: 1}
+
+  - name: skipped records
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_warnings_total{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",warning="skipped_records"}', values: 0x9 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="KinesisRecordsSkipped", namespace="prod"}', value: 1}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: []
