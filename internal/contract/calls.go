@@ -74,7 +74,7 @@ func iteratorIsAPlace(r *run) {
 func timestampFindsRecords(r *run) {
 	want, err := r.firstRecord(r.tipBefore("since"))
 	require.NoError(r, err)
-	assert.WithinDuration(r, time.Now(), *want.ApproximateArrivalTimestamp, time.Minute)
+	assert.Less(r, time.Since(*want.ApproximateArrivalTimestamp).Abs(), time.Minute)
 
 	out, err := r.kinesis.GetShardIterator(r.ctx, &kinesis.GetShardIteratorInput{
 		StreamName: &r.Stream, ShardId: firstShard, ShardIteratorType: types.ShardIteratorTypeAtTimestamp, Timestamp: aws.Time(want.ApproximateArrivalTimestamp.Add(-time.Millisecond)),

@@ -54,7 +54,7 @@ func New[R ~string](cfg Config, profile Profile[R]) (*Judge, error) {
 func (j *Judge) Observe(o *Observation) {
 	j.mu.Lock()
 	defer j.unlock()
-	if j.closed || j.worker.over && !(o.Probe && j.ProbeCalls) || !o.Probe && o.Worker != j.number {
+	if j.frozen() || !o.Probe && (j.worker.over || o.Worker != j.number) {
 		return
 	}
 	j.wake()
@@ -87,10 +87,10 @@ func (j *Judge) Observe(o *Observation) {
 	}
 	j.expire(now)
 	j.weigh(o, now)
-	switch {
-	case o.Outcome == Denied:
+	switch o.Outcome {
+	case Denied:
 		j.onDenied(o, now)
-	case o.Outcome == Errored, o.Outcome == Unanswered:
+	case Errored, Unanswered:
 		j.onError(o, now)
 	default:
 		j.onSuccess(o)

@@ -80,14 +80,13 @@ func (j *Judge) applyLease(s *shard, o *Observation) {
 // see takes in a lease that was read.
 func (j *Judge) see(s *shard, l Lease) {
 	renewed := l.Timeout != s.lease.Timeout && l.Timeout != "" && s.lease.Timeout != ""
-	s.lease, s.finished = l, l.Checkpoint == shardEnd
+	// The Go KCL goes by its memory where a lease has no checkpoint.
+	s.lease, s.finished = l, l.Checkpoint == shardEnd || l.Checkpoint == "" && s.markedEnd
 	s.news |= leaseSeen
-	switch {
-	case s.hold != away && s.hold != unleased:
-	case renewed && !j.shards.isWorker(l.Owner):
-		s.noReader = span{} // a peer has had it meanwhile
-		fallthrough
-	default:
+	if renewed && !j.shards.isWorker(l.Owner) { // a peer has had it meanwhile
+		s.noReader, s.neglected = span{}, 0
+	}
+	if s.hold == away || s.hold == unleased {
 		s.news |= hadNoReader // unless the next tick finds that a peer has it
 	}
 }
@@ -102,6 +101,7 @@ func (s *shard) believe() {
 
 func (s *shard) noteCheckpoint(o *Observation) {
 	at := o.Lease.Checkpoint
+	s.markedEnd = at == shardEnd
 	if s.news |= called; at != s.checkpoint && at != shardEnd && at != "" {
 		s.checkpoint = at
 		s.news |= cameBack

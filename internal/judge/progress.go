@@ -88,7 +88,7 @@ func (j *Judge) checkProgress(now instant) (pending bool) {
 	if j.shards.open = open; reading > w.mostShards {
 		w.mostShards, w.grewAt = reading, now
 	}
-	j.stopIfAsked()
+	j.stopIfAsked(now)
 	return pending
 }
 
@@ -139,16 +139,12 @@ func (j *Judge) stuck(s *shard, now instant) bool {
 	// A probe of the lease may show that a peer has it, but of very many shards not
 	// all can be probed in time.
 	overdue := now - s.neglected - j.ResetGap()
-	return overdue > 0 && (j.leaseChecked(s) || overdue > j.Threshold)
+	return overdue > 0 && (!j.ProbeLeases || s.lastProbe-s.neglected > j.ResetGap() || overdue > j.Threshold)
 }
 
 // skipped reports whether the worker believes that it owns a shard which it does not read.
 func (j *Judge) skipped(s *shard, now instant) bool {
 	return j.shards.isWorker(s.believed) && !j.beingRead(s, now) && j.isOpen(s, now)
-}
-
-func (j *Judge) leaseChecked(s *shard) bool {
-	return !j.ProbeLeases || s.lastProbe-s.neglected > j.ResetGap()
 }
 
 func (j *Judge) neverFinished(s *shard) bool {
@@ -215,14 +211,14 @@ func (j *Judge) checkWatch(now instant) {
 	}
 }
 
-// stopIfAsked applies StopWhenStuck. A restart is tried once for each stuck shard.
-func (j *Judge) stopIfAsked() {
+// stopIfAsked applies StopWhenStuck.
+func (j *Judge) stopIfAsked(now instant) {
 	if !j.StopWhenStuck {
 		return
 	}
 	var reason *shard
 	for _, s := range j.shards.byID {
-		wanted := s.finding == Hung && j.stopWhenHung || s.finding == Stuck && s.restartedAs == "" && j.leaseChecked(s)
+		wanted := s.finding == Hung && j.stopWhenHung || s.finding == Stuck && j.restartMayCure(s, now)
 		if wanted && (reason == nil || s.id < reason.id) {
 			reason = s
 		}
@@ -237,6 +233,15 @@ func (j *Judge) stopIfAsked() {
 			s.restartedAs, s.restartedBy = j.shards.worker, j.number
 		}
 	}
+}
+
+// restartMayCure saves the one restart that a stuck shard gets until the lease table
+// works, and until a probe has just shown that no peer has the shard.
+func (j *Judge) restartMayCure(s *shard, now instant) bool {
+	tableFails := slices.ContainsFunc(j.streaks, func(t *streak) bool {
+		return t.Call.Service == DynamoDB && t.Role == Essential && !t.deniedSince.IsZero()
+	})
+	return s.restartedAs == "" && !tableFails && (!j.ProbeLeases || now-s.lastSeen <= 2*j.tickInterval())
 }
 
 // leaseProbeInterval is how often the lease of an unread shard is probed again.

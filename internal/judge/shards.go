@@ -18,8 +18,8 @@ type shards struct {
 
 	leases
 	// floor is from when to read a shard that no worker here has opened, as a peer may
-	// have. It is set when a worker of a live fleet first ends, and carrying is set once
-	// another has followed it.
+	// have. It is set when a worker that got under way first ends, and carrying is set
+	// once another has followed it.
 	floor    instant
 	carrying bool
 }
@@ -66,6 +66,7 @@ type presence struct {
 	hold          hold
 	inBatch       bool    // its last read returned records
 	ended         bool    // that read was the shard's last
+	markedEnd     bool    // the worker has tried to save SHARD_END
 	lease         Lease   // as it was last seen or written
 	believed      string  // the owner, as the worker remembers it
 	cause         *Streak // the last failed call about it, since its last read
@@ -236,10 +237,13 @@ func (j *Judge) isOpen(s *shard, now instant) bool {
 
 // stopShards notes the end of a worker.
 func (j *Judge) stopShards(now instant) {
+	interrupts := j.worker.verdict != nil
 	for _, s := range j.shards.byID {
-		if j.stampShard(s, now); s.firstLatest != 0 || s.lease != (Lease{}) {
-			j.shards.floor = cmp.Or(j.shards.floor, max(now-j.MaxBatchTime, j.watch.since+skew))
-		}
+		j.stampShard(s, now)
+		interrupts = interrupts || s.firstLatest != 0 || s.lease != Lease{}
+	}
+	if interrupts {
+		j.shards.floor = cmp.Or(j.shards.floor, max(now-j.MaxBatchTime, j.watch.since+skew))
 	}
 }
 

@@ -36,6 +36,8 @@ const (
 	silence = 20 * time.Minute
 	// maxLag is the guard's default.
 	maxLag = 15 * time.Minute
+	// retake is how long a healthy KCL may take to come back to a shard that it has dropped.
+	retake = 5 * time.Minute
 	// settled is how long a fleet must have been well before degraded is a false alarm.
 	settled = 10 * time.Minute
 )
@@ -44,7 +46,7 @@ const (
 type Result struct {
 	// Broken holds the first breach of each check.
 	Broken map[Check]string
-	// Recovered is set if every shard was being read at the end.
+	// Recovered is set if every shard was read in the last 20 minutes.
 	Recovered bool
 	// Lost counts the records that every reader passed over.
 	Stops, Lost int
@@ -125,8 +127,10 @@ func (w *world) stillFor(s *shard) time.Duration {
 	return w.now() - max(s.due, s.lastBatch)
 }
 
-// moving allows for a batch, and for the KCL to take a shard again after it.
-func (w *world) moving(s *shard) bool { return w.stillFor(s) <= w.Batch+5*time.Minute }
+// moving allows for a batch, and then for the given pause.
+func (w *world) moving(s *shard, pause time.Duration) bool {
+	return w.stillFor(s) <= pause || s.inHand > 0 && w.stillFor(s) <= w.Batch || w.now()-s.lastDone <= pause
+}
 
 func (w *world) lag(s *shard) time.Duration {
 	if s.next == 0 || s.next >= len(s.records) {
@@ -139,13 +143,13 @@ func (w *world) sample() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now, v := w.now(), w.view()
-	well := !slices.ContainsFunc(w.Faults, func(f Fault) bool { return now >= f.From && now < f.From+f.For }) && (w.Bug == "" || now < w.BugAt)
+	well := !slices.ContainsFunc(w.Faults, func(f Fault) bool { return now >= f.From && now < f.From+f.For+sampleEvery }) && (w.Bug == "" || now < w.BugAt)
 	for _, s := range w.shards {
 		still := w.stillFor(s)
 		if s.inHand == 0 && still > w.Worker.Idle+sampleEvery {
 			w.result.Unread += sampleEvery
 		}
-		well = well && w.moving(s) && w.lag(s) < maxLag
+		well = well && w.moving(s, retake) && w.lag(s) < maxLag
 		fallsBehind := w.Bug == TooSlow && w.lag(s) > maxLag+silence
 		if (still > silence || fallsBehind) && now-w.changed > silence && v.allRunning && !v.countsShowGap {
 			w.violate(SilentShard, fmt.Sprintf("%s was last read %v ago, and is %v behind", s.id, still.Round(time.Second), w.lag(s).Round(time.Second)))
@@ -186,14 +190,14 @@ func (w *world) judgeStop(k *worker) {
 			w.violate(RestartLoop, s.Message)
 		}
 		k.pod.stoppedFor[s.Failure.Shard] = true
-		if stuck := w.shard(s.Failure.Shard); stuck.inHand > 0 || w.now()-stuck.lastBatch < w.Worker.Idle+sampleEvery {
+		if stuck := w.shard(s.Failure.Shard); !stuck.ended && w.moving(stuck, w.Worker.Idle+sampleEvery) {
 			w.violate(WrongStop, "the shard was being read: "+s.Message)
 		}
 		return
 	}
 	// A worker that has read nothing since a denial, and waits for no call, has given up.
 	gaveUp := idle && k.called == 0 && w.now()-k.lastBatch >= threshold+w.Worker.Sync && w.lastDenial(k.pod) > k.lastBatch-w.Batch-w.Worker.Lease
-	if !gaveUp && !w.lockedOut(k.pod, idle) {
+	if !gaveUp && !w.lockedOut(k.pod, w.now()-k.lastRead >= threshold) {
 		w.violate(WrongStop, s.Message)
 	}
 }
@@ -209,7 +213,7 @@ func (w *world) lastDenial(p *pod) (last time.Duration) {
 }
 
 // lockedOut reports whether the pod has been denied for the whole threshold, up to now.
-// A denial of only some calls counts if the worker has got nothing done meanwhile.
+// A denial of only some calls counts if the worker has read nothing meanwhile.
 // Without probes, two outages with hardly a sync between them look like one.
 func (w *world) lockedOut(p *pod, idle bool) bool {
 	const slack = 15 * time.Second
@@ -233,7 +237,7 @@ func (w *world) lockedOut(p *pod, idle bool) bool {
 func (w *world) conclude() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.result.Recovered = !slices.ContainsFunc(w.shards, func(s *shard) bool { return !w.moving(s) })
+	w.result.Recovered = !slices.ContainsFunc(w.shards, func(s *shard) bool { return w.stillFor(s) > silence })
 	for _, s := range w.shards {
 		// What came before a shard was first read is what LATEST means to skip.
 		for _, r := range s.records[:s.next] {

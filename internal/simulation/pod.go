@@ -47,7 +47,8 @@ type worker struct {
 	running        bool
 	stopped        bool
 	inHand, called int // batches and calls under way
-	lastBatch      time.Duration
+	lastRead       time.Duration
+	lastBatch      time.Duration // its start, or else its end
 }
 
 func (w *world) newPod(index int) *pod {

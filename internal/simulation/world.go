@@ -66,6 +66,7 @@ type shard struct {
 	due       time.Duration // since when it has been there to read
 	firstRead time.Duration
 	lastBatch time.Duration // when a processor last got a batch of it
+	lastDone  time.Duration // when one last finished a batch
 	inHand    int           // batches
 	next      int           // the record after the newest that was delivered
 	ended     bool          // a processor has seen its end
@@ -169,7 +170,7 @@ func (k *worker) process(b kclmodel.Batch) {
 	w.mu.Lock()
 	s.inHand--
 	k.inHand--
-	k.lastBatch = w.now()
+	k.lastBatch, s.lastDone = w.now(), w.now()
 	for _, r := range b.Records {
 		n, _ := strconv.Atoi(string(r.Data))
 		s.records[n].delivered = s.records[n].delivered || finished
@@ -189,7 +190,7 @@ func (k *worker) receive(b kclmodel.Batch) (s *shard, takes time.Duration) {
 	if k.stopped && k.pod.worker != k && w.mode == Best {
 		w.violate(Overlap, fmt.Sprintf("%s got a batch after its successor had started", k.name))
 	}
-	s.lastBatch, k.lastBatch = now, now
+	s.lastBatch, k.lastBatch, k.lastRead = now, now, now
 	s.inHand++
 	k.inHand++
 	s.ended = s.ended || b.Last
