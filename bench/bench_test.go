@@ -1,9 +1,11 @@
 package bench_test
 
 import (
+	"fmt"
 	"log/slog"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/sony/gobreaker/v2"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
@@ -137,6 +140,31 @@ func BenchmarkMiddleware(b *testing.B) {
 				}
 			})
 		})
+	}
+}
+
+// BenchmarkShards measures the work that grows with the number of shards: the look at
+// each of them that a guard takes every second, and a status.
+func BenchmarkShards(b *testing.B) {
+	for _, count := range []int{100, 1000, 10_000} {
+		now := clock.NewFake(time.Unix(0, 0))
+		guard, err := kclguard.New(kclguard.Config{Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, MaxBatchTime: 1e4 * time.Hour, Clock: now})
+		require.NoError(b, err)
+		traffic := awstest.NewTraffic(guard.Wrap(aws.Config{}), 0, count)
+		traffic.List()
+		traffic.Open()
+		measure := func(name string, step func()) {
+			b.Run(fmt.Sprint(name, "/", count), func(b *testing.B) {
+				for b.Loop() {
+					step()
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*count), "ns/shard")
+			})
+		}
+		measure("second", func() { now.Advance(time.Second) })
+		measure("status", func() { guard.Status() })
+		assert.Equal(b, count, guard.Status().Progress.ShardsReading)
+		guard.Close()
 	}
 }
 

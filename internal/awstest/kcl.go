@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -19,6 +20,10 @@ import (
 type KCL struct {
 	Clients
 	Stream string
+	// Lease, unless zero, is how long the leases that it writes last.
+	Lease time.Duration
+	// From is where Seek begins.
+	From kinesistypes.ShardIteratorType
 
 	ctx       context.Context
 	name      string
@@ -27,7 +32,7 @@ type KCL struct {
 
 // NewKCL returns a worker of [Stream], and creates the lease table if it can.
 func NewKCL(tb testing.TB, cfg aws.Config, name string) *KCL {
-	k := &KCL{Clients: NewClients(cfg), Stream: Stream, ctx: tb.Context(), name: name, iterators: map[int]*string{}}
+	k := &KCL{Clients: NewClients(cfg), Stream: Stream, From: kinesistypes.ShardIteratorTypeTrimHorizon, ctx: tb.Context(), name: name, iterators: map[int]*string{}}
 	_, _ = k.DynamoDB.CreateTable(k.ctx, &dynamodb.CreateTableInput{
 		TableName:            &k.Table,
 		BillingMode:          types.BillingModePayPerRequest,
@@ -80,6 +85,9 @@ func (k *KCL) put(shard int, checkpoint string, condition *string) {
 	if checkpoint != "" {
 		item["Checkpoint"] = &types.AttributeValueMemberS{Value: checkpoint}
 	}
+	if k.Lease > 0 {
+		item["LeaseTimeout"] = &types.AttributeValueMemberS{Value: time.Now().Add(k.Lease).UTC().Format(time.RFC3339Nano)}
+	}
 	_, _ = k.DynamoDB.PutItem(k.ctx, &dynamodb.PutItemInput{TableName: &k.Table, Item: item, ConditionExpression: condition})
 }
 
@@ -100,10 +108,10 @@ func (k *KCL) Open(shards ...int) {
 	}
 }
 
-// Seek gets an iterator for the start of a shard.
+// Seek gets an iterator.
 func (k *KCL) Seek(shard int) {
 	out, err := k.Kinesis.GetShardIterator(k.ctx, &kinesis.GetShardIteratorInput{
-		StreamName: &k.Stream, ShardId: aws.String(ShardID(shard)), ShardIteratorType: kinesistypes.ShardIteratorTypeTrimHorizon,
+		StreamName: &k.Stream, ShardId: aws.String(ShardID(shard)), ShardIteratorType: k.From,
 	})
 	if err == nil {
 		k.iterators[shard] = out.ShardIterator

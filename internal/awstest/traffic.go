@@ -38,7 +38,7 @@ const (
 	// iteratorsPerShard is how many reads pass before a shard's iterator comes again,
 	// long after the guard has dropped it.
 	iteratorsPerShard = 8
-	maxShards         = 8000
+	maxShards         = 10_000
 )
 
 // Each iterator is another stretch of this text.
