@@ -1,9 +1,7 @@
 package kclguard_test
 
 import (
-	"bytes"
 	"context"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -31,11 +29,7 @@ import (
 func onOldRecord(next aws.HTTPClient, answer func(*http.Request, *http.Response) *http.Response) awstest.HTTP {
 	return func(req *http.Request) (*http.Response, error) {
 		resp, err := next.Do(req)
-		if err != nil {
-			return nil, err
-		}
-		body, err := io.ReadAll(resp.Body)
-		if resp.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(`"Data":"b2xk"`)) {
+		if err == nil && strings.Contains(awstest.Peek(resp), `"Data":"b2xk"`) {
 			resp = answer(req, resp)
 		}
 		return resp, err

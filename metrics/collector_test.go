@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -105,6 +106,35 @@ kclguard_last_read_timestamp_seconds{lease_table="orders-app",stream="orders"} 1
 kclguard_last_checkpoint_timestamp_seconds{lease_table="orders-app",stream="orders"} 1010
 `), "kclguard_errors_total", "kclguard_shards_reading", "kclguard_shards_stuck",
 		"kclguard_last_read_timestamp_seconds", "kclguard_last_checkpoint_timestamp_seconds"))
+}
+
+func TestAShardInTroubleShowsItsLagAndItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := guardtest.NewBackend()
+		backend.AddStream("orders", 3)
+		guard, err := kclguard.New(kclguard.Config{Stream: "orders", Logger: slog.New(slog.DiscardHandler)})
+		require.NoError(t, err)
+		defer guard.Close()
+		kcl, collector := awstest.NewKCL(t, guard.Wrap(backend.Config()), "me"), metrics.NewCollector(guard)
+		require.Zero(t, testutil.CollectAndCount(collector, "kclguard_lag_seconds"), "none is known")
+		kcl.List()
+		kcl.Open(0)
+		awstest.Pass(time.Hour)
+
+		var want strings.Builder
+		var names []string
+		for _, m := range [][3]string{
+			{"shards_open", "Shards that are there to be read, by this worker or a peer.", "3"},
+			{"shards_unread", "Open shards that are known to have no reader.", "0"},
+			{"lag_seconds", "The greatest lag of the shards that the worker reads.", "0"},
+			{"oldest_read_timestamp_seconds", "Unix time of the last read of the shard that the worker has left longest.", "946684801"},
+			{"expiry_timestamp_seconds", "Unix time at which the oldest record of a shard in trouble leaves the stream.", "946771201"},
+		} {
+			names = append(names, "kclguard_"+m[0])
+			fmt.Fprintf(&want, "# HELP kclguard_%s %s\n# TYPE kclguard_%[1]s gauge\nkclguard_%[1]s{lease_table=\"\",stream=\"orders\"} %[3]s\n", m[0], m[1], m[2])
+		}
+		require.NoError(t, testutil.CollectAndCompare(collector, strings.NewReader(want.String()), names...))
+	})
 }
 
 func ExampleNewCollector() {

@@ -89,6 +89,9 @@ func TestTheInstrumentsShowWhatTheGuardKnows(t *testing.T) {
 		"counter kclguard.denials code=AccessDeniedException,lease_table=orders-app,operation=Scan,service=DynamoDB,stream=orders 1",
 		"gauge kclguard.streak.age[s] lease_table=orders-app,operation=Scan,role=absorbed,scope=table,service=DynamoDB,stream=orders 60",
 		"gauge kclguard.shards.stuck[] lease_table=orders-app,stream=orders 0",
+		"gauge kclguard.shards.open[] lease_table=orders-app,stream=orders 0",
+		"gauge kclguard.shards.unread[] lease_table=orders-app,stream=orders 0",
+		"counter kclguard.warnings lease_table=orders-app,stream=orders,warning=lease_lapsed 0",
 		"gauge kclguard.last_read.timestamp[s] lease_table=orders-app,stream=orders 1000",
 	})
 

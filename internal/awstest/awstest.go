@@ -63,6 +63,13 @@ func OK(req *http.Request, body string) *http.Response {
 	return wire.Response(req, http.StatusOK, io.NopCloser(strings.NewReader(body)))
 }
 
+// Peek returns the body of an answer, and leaves it there to be read.
+func Peek(resp *http.Response) string {
+	body, _ := io.ReadAll(resp.Body) // in memory
+	resp.Body = io.NopCloser(strings.NewReader(string(body)))
+	return string(body)
+}
+
 // Subscription answers req with an open event stream. Frames written to feed
 // arrive in it, and closing feed ends it cleanly.
 func Subscription(req *http.Request) (_ *http.Response, feed io.WriteCloser) {

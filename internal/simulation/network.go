@@ -1,13 +1,12 @@
 package simulation
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -67,12 +66,8 @@ func (p *pod) connect(life context.Context) aws.Config {
 // decrypt applies the KMS faults that spare an empty read.
 func (p *pod) decrypt(req *http.Request, resp *http.Response) *http.Response {
 	for _, f := range p.Faults {
-		if now := p.now(); f.OnlyIfData && f.hits(p.index) && now >= f.From && now < f.From+f.For {
-			body, _ := io.ReadAll(resp.Body) // in memory
-			if bytes.Contains(body, []byte(`"Data"`)) {
-				return wire.Error(req, f.Rule.Code, "not authorized to decrypt records")
-			}
-			resp.Body = io.NopCloser(bytes.NewReader(body))
+		if now := p.now(); f.OnlyIfData && f.hits(p.index) && now >= f.From && now < f.From+f.For && strings.Contains(awstest.Peek(resp), `"Data"`) {
+			return wire.Error(req, f.Rule.Code, "not authorized to decrypt records")
 		}
 	}
 	return resp
