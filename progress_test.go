@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -71,6 +73,24 @@ func TestAHungShardStopsTheWorkerOnlyIfBothSettingsAreThere(t *testing.T) {
 			assert.Equal(t, want, r.state())
 			assert.Contains(t, r.Status().Message, "hung")
 		}, shortBatches, edit)
+	}
+}
+
+func TestInAConsumerGroupAShardIsHungOnlyWhileItsLeaseIsRenewed(t *testing.T) {
+	for update, want := range map[string]health.State{"SET lease_expires_at = :t": health.Degraded, "SET pending_owner = :t": health.Running} {
+		subtest(t, update, func(t *testing.T, r *rig) {
+			traffic := awstest.NewTraffic(r.Wrap(aws.Config{}), 0, 1)
+			traffic.Seek(0)
+			traffic.Read(0)
+			every(time.Minute, maxBatchTime+time.Minute, func() {
+				_, err := r.clients.DynamoDB.UpdateItem(t.Context(), &dynamodb.UpdateItemInput{
+					TableName: &r.clients.Table, UpdateExpression: &update,
+					Key: map[string]types.AttributeValue{"shard_id": &types.AttributeValueMemberS{Value: "LEASE#" + awstest.ShardID(0)}},
+				})
+				require.NoError(t, err)
+			})
+			assert.Equal(t, want, r.state())
+		}, generic)
 	}
 }
 

@@ -114,8 +114,7 @@ func (t *Traffic) Open() {
 	for n := range t.ids {
 		t.Look(n)
 		t.Renew(n)
-		t.next = t.iteratorOf(n)
-		t.send(&t.seek, n)
+		t.Seek(n)
 		t.Read(n)
 	}
 }
@@ -129,6 +128,12 @@ func (t *Traffic) Release() {
 
 // List is a ListShards.
 func (t *Traffic) List() { t.send(&t.list, 0) }
+
+// Seek is a GetShardIterator on the nth shard.
+func (t *Traffic) Seek(n int) {
+	t.next = t.iteratorOf(n)
+	t.send(&t.seek, n)
+}
 
 // Read is a GetRecords on the nth shard, with a new iterator each time.
 func (t *Traffic) Read(n int) {

@@ -80,7 +80,8 @@ const (
 	LeaseDropped
 	Checkpointed
 	CheckpointMissed
-	ShardOpened // by GetShardIterator or SubscribeToShard
+	ShardOpened       // by GetShardIterator or SubscribeToShard
+	GroupLeaseRenewed // by one of harlow's consumer groups
 )
 
 // Observation is all that one call shows.

@@ -121,10 +121,11 @@ func (j *Judge) examine(s *shard, now instant) (_ Finding, since instant) {
 
 func (j *Judge) hung(s *shard, now instant) bool {
 	w := &j.worker
-	// With no lease, a batch in hand is the only sign of a reader. Even that misleads if
-	// peers share the shards out, or if some reads cannot be traced to their shard.
-	alone := j.profile.NoLeases && now-max(w.lastStandby, w.lastUntraced) > j.MaxBatchTime
-	holds := s.hold == held || s.subscriptions > 0 || s.hold == unleased && s.inBatch && alone
+	// Without the Go KCL's leases, a batch in hand is the only sign of a reader. That misleads
+	// if some reads cannot be traced to their shard, or if a peer may have taken it over.
+	kept := now-w.lastStandby > j.MaxBatchTime || now-s.lastSeen < j.ResetGap()
+	inHand := j.profile.NoLeases && s.inBatch && kept && now-w.lastUntraced > j.MaxBatchTime
+	holds := s.hold == held || s.subscriptions > 0 || s.hold == unleased && inHand
 	return holds && !s.finished && now-s.lastBack > j.MaxBatchTime
 }
 

@@ -103,6 +103,8 @@ func (j *Judge) applyEvent(s *shard, o *Observation) {
 		s.ended, s.finished = true, s.finished || s.hold == unleased
 	case o.Event == ShardOpened:
 		j.onOpened(s, o.From)
+	case o.Event == GroupLeaseRenewed:
+		s.news |= leaseSeen | called
 	default:
 		j.applyLease(s, o)
 	}

@@ -1,7 +1,11 @@
-// Package lease reads the items of the Go KCL's lease table.
+// Package lease reads the items of the Go KCL's lease table, and the renewals of harlow's.
 package lease
 
 import (
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/kclguard/kclguard/internal/judge"
@@ -33,6 +37,13 @@ func (i Item) Lease() judge.Lease {
 // IsClaim reports whether the item asks the owner to give the lease up. A worker
 // writes such an item under the owner's name, and not its own.
 func (i Item) IsClaim() bool { return i["ClaimRequest"] != nil }
+
+// RenewedByHarlow returns the shard whose lease an update renews for one of harlow's
+// consumer groups, if that is what it does.
+func RenewedByHarlow(update *dynamodb.UpdateItemInput) (shard string, renews bool) {
+	shard, isLease := strings.CutPrefix(Item(update.Key).text("shard_id"), "LEASE#")
+	return shard, isLease && strings.HasPrefix(aws.ToString(update.UpdateExpression), "SET lease_expires_at ")
+}
 
 func (i Item) text(name string) string {
 	if s, _ := i[name].(*types.AttributeValueMemberS); s != nil {

@@ -77,6 +77,8 @@ func (o *Observer) afterCall(seen *judge.Observation, req *request, in middlewar
 			if result != nil {
 				seen.Event, seen.Lease = judge.LeaseRead, lease.Item(result.Item).Lease()
 			}
+		case *dynamodb.UpdateItemOutput:
+			o.tellRenewal(seen, in)
 		case *dynamodb.ScanOutput:
 			o.tellLeases(seen, result)
 		case *kinesis.ListShardsOutput:
@@ -118,7 +120,17 @@ func batchOf(read *kinesis.GetRecordsOutput) judge.Batch {
 	return batch
 }
 
-// tellLeases and tellShards borrow seen, and leave it as the call's own observation.
+// These three borrow seen, and leave it as the call's own observation.
+
+func (o *Observer) tellRenewal(seen *judge.Observation, in middleware.InitializeInput) {
+	if update, ok := in.Parameters.(*dynamodb.UpdateItemInput); ok {
+		if shard, renews := lease.RenewedByHarlow(update); renews {
+			seen.Outcome, seen.Event, seen.Shard = judge.NoOutcome, judge.GroupLeaseRenewed, shard
+			o.emit(seen)
+			*seen = judge.Observation{Call: seen.Call}
+		}
+	}
+}
 
 func (o *Observer) tellLeases(seen *judge.Observation, scan *dynamodb.ScanOutput) {
 	if scan == nil {
