@@ -40,7 +40,7 @@ type Config struct {
 	// False means that the guard only watches.
 	Probe bool
 
-	// StopWhenStuck makes a stuck shard a failure, which Supervise cures with a
+	// StopWhenStuck makes a stuck shard a failure, for which Supervise tries one
 	// restart. Under [detector.Generic], so is a consumer that has fallen silent after
 	// a denial. False means that the state is only degraded, since a restart also
 	// interrupts the shards that are being read.

@@ -1,13 +1,13 @@
-// Package kclguard stops a Kinesis consumer that AWS has locked out, and says what
-// to fix.
+// Package kclguard reports every shard of a Kinesis consumer that does not move, stops
+// a consumer that AWS has locked out, and says what to fix.
 //
-// When IAM, a revoked key or KMS denies its calls, a Kinesis Client Library worker
-// loops or goes quiet while the process looks healthy. A [Guard] watches the
-// worker's SDK clients ([Guard.Wrap]), and [Guard.Run] returns a [*Failure] once a
-// call that the worker cannot do without has stayed denied. Short outages, and
-// denials that the worker can live with, only make [Guard.Status] degraded.
+// A Kinesis Client Library worker that has stopped working usually loops or goes quiet
+// while the process looks healthy. A [Guard] watches the worker's SDK clients. A shard
+// that is unread, hung or behind makes [Guard.Status] degraded, and so does a short
+// outage. Once a call that the worker cannot do without has stayed denied, the worker is
+// stopped with a [*Failure].
 //
-// [Guard.Supervise] resumes once access is back, and [Func] makes a worker of a
-// consumer that is no KCL. Package detector states the rule. The guard makes no AWS
-// call of its own, unless [Config.Probe] is set.
+// [Guard.Supervise] then resumes when access is back, and is the recommended way to run
+// a worker. [Guard.Run] returns the failure instead. [Func] makes a worker of a consumer
+// that is no KCL. The guard makes no AWS call of its own, unless [Config.Probe] is set.
 package kclguard

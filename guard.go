@@ -72,8 +72,8 @@ func (g *Guard) startSession() (*session, error) {
 }
 
 // Wrap returns a copy of cfg whose Kinesis and DynamoDB clients the guard watches.
-// Build the consumer's clients from it. Wrapping twice observes once, and no call's
-// outcome is ever changed. The guards of several streams may wrap one config.
+// Build the consumer's clients from it. Wrapping twice observes once. The guards of
+// several streams may wrap one config.
 func (g *Guard) Wrap(cfg aws.Config) aws.Config {
 	// The option runs as a call begins, so a call belongs to the worker of that moment.
 	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
