@@ -47,11 +47,7 @@ func (j *Judge) applyLease(s *shard, o *Observation) {
 			s.believe()
 		}
 	case LeaseScanned:
-		if o.Lease.Timeout == "" && o.Lease.Owner == s.lease.Owner && o.Lease.Owner != "" { // the KCL's Scan leaves the timeout out
-			s.lease.Checkpoint, s.finished = o.Lease.Checkpoint, o.Lease.Checkpoint == shardEnd
-		} else {
-			j.see(s, o.Lease)
-		}
+		j.seeScanned(s, o.Lease)
 		s.believe()
 	case LeaseProbed:
 		if s.news |= leaseProbed; o.Outcome != Errored {
@@ -79,7 +75,7 @@ func (j *Judge) applyLease(s *shard, o *Observation) {
 
 // see takes in a lease that was read.
 func (j *Judge) see(s *shard, l Lease) {
-	renewed := l.Timeout != s.lease.Timeout && l.Timeout != "" && s.lease.Timeout != ""
+	renewed := l.Timeout != s.lease.Timeout && l.Timeout != ""
 	// The Go KCL goes by its memory where a lease has no checkpoint.
 	s.lease, s.finished = l, l.Checkpoint == shardEnd || l.Checkpoint == "" && s.markedEnd
 	s.news |= leaseSeen
@@ -88,6 +84,20 @@ func (j *Judge) see(s *shard, l Lease) {
 	}
 	if s.hold == away || s.hold == unleased {
 		s.news |= hadNoReader // unless the next tick finds that a peer has it
+	}
+}
+
+// seeScanned is for the KCL's Scan, which leaves the timeout out. So it cannot show that
+// an owner whom the worker knew of is still alive.
+func (j *Judge) seeScanned(s *shard, l Lease) {
+	switch {
+	case l.Timeout != "" || l.Owner != s.lease.Owner:
+		j.see(s, l)
+	case l.Owner == "":
+		l.Timeout = s.lease.Timeout
+		j.see(s, l)
+	default:
+		s.lease.Checkpoint, s.finished = l.Checkpoint, l.Checkpoint == shardEnd
 	}
 }
 
@@ -141,7 +151,7 @@ func (j *Judge) timeout(l Lease) instant {
 // seen. A fan-out reader renews only between batches, so its lease may lapse for as long
 // as a batch takes.
 func (j *Judge) peerHas(s *shard) bool {
-	if s.lease.Owner == "" || j.shards.isWorker(s.lease.Owner) {
+	if owner := s.lease.Owner; owner == "" || j.shards.isWorker(owner) || owner == s.restartedAs {
 		return false
 	}
 	until, grace := j.timeout(s.lease), j.tickInterval()

@@ -55,12 +55,30 @@ func (p *pod) connect(life context.Context) aws.Config {
 		if operation == "GetRecords" {
 			resp = p.decrypt(req, resp)
 		}
+		if !probe {
+			p.noteAnswer(operation, resp)
+		}
 		if p.log != nil && (probe || resp.StatusCode != http.StatusOK) {
 			p.trace(fmt.Sprintf("pod %d: %s got %d (probe: %v)", p.index, operation, resp.StatusCode, probe))
 		}
 		return resp, nil
 	})
 	return cfg
+}
+
+// noteAnswer follows the refusals of the calls by which the KCL reads and keeps its leases.
+func (p *pod) noteAnswer(operation string, resp *http.Response) {
+	if !slices.Contains([]string{"GetRecords", "SubscribeToShard", "GetItem", "PutItem"}, operation) {
+		return
+	}
+	refused := resp.StatusCode != http.StatusOK && !strings.Contains(awstest.Peek(resp), "ConditionalCheckFailed")
+	p.locked(func() {
+		if !refused {
+			delete(p.refusedSince, operation)
+		} else if _, before := p.refusedSince[operation]; !before {
+			p.refusedSince[operation] = p.now()
+		}
+	})
 }
 
 // decrypt applies the KMS faults that spare an empty read.

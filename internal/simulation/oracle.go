@@ -197,7 +197,7 @@ func (w *world) judgeStop(k *worker) {
 	}
 	// A worker that has read nothing since a denial, and waits for no call, has given up.
 	gaveUp := idle && k.called == 0 && w.now()-k.lastBatch >= threshold+w.Worker.Sync && w.lastDenial(k.pod) > k.lastBatch-w.Batch-w.Worker.Lease
-	if !gaveUp && !w.lockedOut(k.pod, w.now()-k.lastRead >= threshold) {
+	if !gaveUp && !w.lockedOut(k) {
 		w.violate(WrongStop, s.Message)
 	}
 }
@@ -213,9 +213,14 @@ func (w *world) lastDenial(p *pod) (last time.Duration) {
 }
 
 // lockedOut reports whether the pod has been denied for the whole threshold, up to now.
-// A denial of only some calls counts if the worker has read nothing meanwhile.
+// A denial of only some calls counts if the worker has read nothing meanwhile, or if
+// every attempt at a call that it needs has been refused.
 // Without probes, two outages with hardly a sync between them look like one.
-func (w *world) lockedOut(p *pod, idle bool) bool {
+func (w *world) lockedOut(k *worker) bool {
+	p, inVain := k.pod, w.now()-k.lastRead >= threshold
+	for _, since := range p.refusedSince {
+		inVain = inVain || w.now()-since >= threshold
+	}
 	const slack = 15 * time.Second
 	bridged := slack
 	if w.mode == Defaults {
@@ -227,7 +232,7 @@ func (w *world) lockedOut(p *pod, idle bool) bool {
 		if since > w.now() {
 			reach = w.now() - slack
 		}
-		if f.Denial && f.hits(p.index) && (f.Rule.Rate == 0 || idle) && f.From+f.For >= reach {
+		if f.Denial && f.hits(p.index) && (f.Rule.Rate == 0 || inVain) && f.From+f.For >= reach {
 			since = min(since, f.From)
 		}
 	}

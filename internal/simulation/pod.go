@@ -28,6 +28,8 @@ type pod struct {
 	guard   *kclguard.Guard // nil while no guarded process runs
 	worker  *worker         // the latest
 	built   int
+	// refusedSince is, by operation, when the refusals began that no success has followed.
+	refusedSince map[string]time.Duration
 
 	// These last as long as a process.
 	firstRead  map[*shard]time.Duration
@@ -52,7 +54,7 @@ type worker struct {
 }
 
 func (w *world) newPod(index int) *pod {
-	p := &pod{world: w, index: index, network: guardtest.NewClient(w.backend)}
+	p := &pod{world: w, index: index, network: guardtest.NewClient(w.backend), refusedSince: map[string]time.Duration{}}
 	for _, f := range w.Faults {
 		if f.hits(index) && !f.OnlyIfData {
 			w.at(f.From, func() { w.at(f.From+f.For, p.network.Deny(f.Rule)) })
