@@ -129,9 +129,10 @@ func TestAStuckShardGetsOneRestart(t *testing.T) {
 	for name, want := range map[string]health.State{"": health.Running, "pod-0": health.Degraded} {
 		subtest(t, fmt.Sprintf("worker ID %q", name), func(t *testing.T, r *rig) {
 			r.onBackend(8)
+			earlier := awstest.NewKCL(t, r.aws, "pod-0")
+			earlier.Lease = time.Second
 			for shard := range 4 { // their releases have failed
-				awstest.NewKCL(t, r.aws, "pod-0").Checkpoint(shard)
-				awstest.NewKCL(t, r.aws, "pod-0").Take(shard)
+				earlier.Checkpoint(shard)
 			}
 			var first atomic.Bool
 			a := r.newApp()
@@ -147,8 +148,11 @@ func TestAStuckShardGetsOneRestart(t *testing.T) {
 			pass(time.Hour)
 
 			assert.EqualValues(t, 2, a.built.Load())
-			if assert.Equal(t, want, r.state()); want == health.Degraded {
+			require.Equal(t, want, r.state())
+			if want == health.Degraded {
 				assert.Contains(t, r.Status().Problems[0].Remedy, "needs a new ID")
+			} else {
+				assert.Equal(t, 8, r.Status().Progress.ShardsReading)
 			}
 		}, probing, stopWhenStuck)
 	}
