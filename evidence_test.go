@@ -19,6 +19,7 @@ import (
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/kclmodel"
+	"github.com/kclguard/kclguard/internal/wire"
 )
 
 var kmsOff = guardtest.Rule{Operations: []string{"GetRecords"}, Code: guardtest.KMSDisabled}
@@ -186,5 +187,28 @@ func TestProbesWithARevokedKeyHoldARestartBackOnlyForMaxBackoff(t *testing.T) {
 		pass(30 * time.Minute)
 		assert.EqualValues(t, 2, a.built.Load())
 		assert.Equal(t, []health.State{health.Running}, states())
+	}, probing)
+}
+
+func TestAProbeThatTheNewWorkerOvertakesDoesNotCount(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		var second atomic.Pointer[awstest.Clients]
+		r.aws.HTTPClient = &probeLog{next: r.iam, answer: func(req *http.Request) (*http.Response, error) {
+			if clients := second.Swap(nil); clients != nil {
+				assert.NoError(t, clients.Call(t.Context(), "GetRecords"))
+			}
+			return wire.Error(req, guardtest.RejectedCredentials, ""), nil
+		}}
+		allow := r.deny("GetRecords")
+		r.supervise(kclguard.SuperviseConfig{}, func(n int32, clients awstest.Clients) *worker {
+			if n == 1 {
+				return newPoller(clients, "GetRecords")
+			}
+			allow()
+			second.Store(&clients)
+			return &worker{}
+		})
+		pass(8 * time.Minute)
+		assert.Equal(t, health.Running, r.state())
 	}, probing)
 }

@@ -1,0 +1,174 @@
+package judge
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestAFinishedShardIsNeverHung(t *testing.T) {
+	b := newBench(t)
+	b.open("a")
+	b.tell(Observation{Call: puts, Event: Checkpointed, Shard: "a", Lease: Lease{Checkpoint: shardEnd}})
+	b.minutes(30, func() { b.list("a") })
+	assert.Equal(t, Well, b.finding("a"))
+}
+
+func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
+	for untraced, want := range map[bool]Finding{false: Hung, true: Well} {
+		b := newBench(t, noLeases)
+		b.read("a", 0)
+		b.minutes(20, func() {
+			if b.read("b", 0); untraced {
+				b.tell(Observation{Call: reads, Outcome: Untraced})
+			}
+		})
+		assert.Equal(t, want, b.finding("a"))
+	}
+}
+
+func TestAShardThatIsHeldOutlivesItsListing(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.open("a")
+	b.minutes(5, func() { b.list() })
+	assert.Equal(t, 1, b.Progress().ShardsReading)
+}
+
+var mine = Lease{Owner: "me", Checkpoint: "1"}
+
+func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.take("a")
+	b.release("a")
+	b.minutes(7, func() { b.look("a", mine) })
+	b.pass(resetGap - time.Minute)
+	assert.Equal(t, Well, b.finding("a"))
+	b.pass(2 * time.Second)
+	assert.Equal(t, Stuck, b.finding("a"))
+}
+
+func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
+	b := newBench(t, func(c *Config, _ *Profile[Role]) { c.StopWhenStuck = true })
+	skip := func() (stopped bool) {
+		b.list("a")
+		b.take("a")
+		b.pass(resetGap + 2*time.Second)
+		defer b.restart()
+		return b.failed()
+	}
+	assert.True(t, skip())
+	assert.False(t, skip())
+	b.read("a", 0)
+	assert.True(t, skip())
+}
+
+func TestAFreeLease(t *testing.T) {
+	free := func(b *bench) func() { return func() { b.list("a"); b.look("a", Lease{}) } }
+	t.Run("is unread once that has lasted, and the worker has had time to take it", func(t *testing.T) {
+		b := newBench(t)
+		b.minutes(8, free(b))
+		free(b)()
+		b.pass(29 * time.Second)
+		assert.Equal(t, Well, b.finding("a"))
+		b.pass(5 * time.Second)
+		assert.Equal(t, NoReader, b.finding("a"))
+	})
+	t.Run("is not while the worker gains shards", func(t *testing.T) {
+		b, n := newBench(t), 0
+		b.minutes(14, func() { free(b)(); n++; b.open(fmt.Sprint(n)) })
+		assert.Equal(t, Well, b.finding("a"))
+	})
+	t.Run("is forgotten if nothing confirms it", func(t *testing.T) {
+		b := newBench(t)
+		free(b)()
+		b.minutes(20, func() { b.list("a") })
+		b.minutes(2, free(b))
+		assert.Equal(t, Well, b.finding("a"))
+	})
+}
+
+func TestAFanOutPeerMayLetItsLeaseRunOutDuringABatch(t *testing.T) {
+	for fanOut, want := range map[bool]Finding{false: NoReader, true: Well} {
+		b := newBench(t)
+		if fanOut {
+			b.tell(Observation{Call: subscriptions, Outcome: Subscribed})
+		}
+		lease := Lease{Owner: "peer", Timeout: b.now.Now().Format(time.RFC3339)}
+		b.minutes(14, func() { b.list("a"); b.look("a", lease) })
+		assert.Equal(t, want, b.finding("a"))
+		b.minutes(8, func() { b.list("a"); b.look("a", lease) })
+		assert.Equal(t, NoReader, b.finding("a"))
+	}
+}
+
+func TestOneMissingShardEndIsNoHabit(t *testing.T) {
+	b := newBench(t)
+	readToEnd := func() {
+		b.list("a")
+		b.open("a")
+		b.tell(Observation{Call: reads, Event: ShardEnded, Shard: "a"})
+		b.release("a")
+	}
+	b.minutes(4, readToEnd)
+	assert.Equal(t, Well, b.finding("a"))
+	b.minutes(1, readToEnd)
+	assert.Equal(t, NeverFinished, b.finding("a"))
+}
+
+func TestLag(t *testing.T) {
+	readWith := func(b *bench, minutes int, lag time.Duration) Finding {
+		b.minutes(minutes, func() { b.list("a"); b.read("a", lag) })
+		return b.finding("a")
+	}
+	t.Run("up to MaxLag is no problem", func(t *testing.T) {
+		assert.Equal(t, Well, readWith(newBench(t), 30, 15*time.Minute))
+	})
+	t.Run("that shrinks is none either", func(t *testing.T) {
+		b := newBench(t)
+		for n := range 60 {
+			assert.Equal(t, Well, readWith(b, 1, 23*time.Hour-time.Duration(n)*time.Second))
+		}
+	})
+	t.Run("that stays is one, until it has clearly shrunk", func(t *testing.T) {
+		b := newBench(t)
+		assert.Equal(t, Well, readWith(b, int(lasting.Minutes()), time.Hour))
+		assert.Equal(t, Behind, readWith(b, 1, time.Hour))
+		assert.Equal(t, Behind, readWith(b, 1, 55*time.Minute))
+		assert.Equal(t, Well, readWith(b, 1, 54*time.Minute))
+	})
+	t.Run("is forgotten once the worker has left the shard", func(t *testing.T) {
+		b := newBench(t)
+		readWith(b, 10, time.Hour)
+		b.minutes(int(batchTime.Minutes()), func() { b.list("a") })
+		assert.Equal(t, Well, b.finding("a"))
+	})
+}
+
+func TestWhereAShardWithNoCheckpointIsOpenedAfterARestart(t *testing.T) {
+	carried := func(history func(*bench)) (at Position, opened time.Time) {
+		b := newBench(t)
+		b.pass(time.Hour)
+		b.take("a")
+		b.Carry(iterators, "a")
+		opened = b.now.Now()
+		history(b)
+		b.restart()
+		b.take("a")
+		at, _ = b.Carry(iterators, "a")
+		return at, opened
+	}
+	at, opened := carried(func(*bench) {})
+	assert.Equal(t, Position{Type: "AT_TIMESTAMP", Timestamp: opened.Add(-skew)}, at, "where it first was")
+
+	at, opened = carried(func(b *bench) { b.minutes(60, func() { b.read("a", 0) }) })
+	assert.WithinDuration(t, opened.Add(time.Hour-batchTime), at.Timestamp, 2*time.Minute, "but no more than a batch back")
+
+	at, _ = carried(func(b *bench) {
+		b.tell(Observation{Call: puts, Outcome: Errored, Event: CheckpointMissed, Shard: "a", Lease: Lease{Checkpoint: "7"}})
+	})
+	assert.Equal(t, after("7"), at, "or after what the worker could not save")
+}
