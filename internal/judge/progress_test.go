@@ -125,7 +125,10 @@ func TestLag(t *testing.T) {
 		return b.finding("a")
 	}
 	t.Run("up to MaxLag is no problem", func(t *testing.T) {
-		assert.Equal(t, Well, readWith(newBench(t), 30, 15*time.Minute))
+		b := newBench(t)
+		assert.Equal(t, Well, readWith(b, 30, 15*time.Minute))
+		assert.Equal(t, Behind, readWith(b, 10, 16*time.Minute))
+		assert.Equal(t, Well, readWith(b, 1, 15*time.Minute))
 	})
 	t.Run("that shrinks is none either", func(t *testing.T) {
 		b := newBench(t)
