@@ -55,6 +55,7 @@ type Result struct {
 
 	shards    []*shard
 	wellSince time.Duration
+	shownAt   time.Duration // when the status last showed that something was wrong
 	hung      bool
 }
 
@@ -144,6 +145,10 @@ func (w *world) sample() {
 	defer w.mu.Unlock()
 	now, v := w.now(), w.view()
 	well := !slices.ContainsFunc(w.Faults, func(f Fault) bool { return now >= f.From && now < f.From+f.For+sampleEvery }) && (w.Bug == "" || now < w.BugAt)
+	// The counts can miss a gap for a moment, while two workers read one shard.
+	if !v.allRunning || v.countsShowGap {
+		w.result.shownAt = now
+	}
 	for _, s := range w.shards {
 		still := w.stillFor(s)
 		if s.inHand == 0 && still > w.Worker.Idle+sampleEvery {
@@ -151,7 +156,7 @@ func (w *world) sample() {
 		}
 		well = well && w.moving(s, retake) && w.lag(s) < maxLag
 		fallsBehind := w.Bug == TooSlow && w.lag(s) > maxLag+silence
-		if (still > silence || fallsBehind) && now-w.changed > silence && v.allRunning && !v.countsShowGap {
+		if (still > silence || fallsBehind) && now-w.changed > silence && now-w.result.shownAt > retake {
 			w.violate(SilentShard, fmt.Sprintf("%s was last read %v ago, and is %v behind", s.id, still.Round(time.Second), w.lag(s).Round(time.Second)))
 		}
 	}

@@ -194,7 +194,9 @@ func (k *worker) receive(b kclmodel.Batch) (s *shard, takes time.Duration) {
 	s.inHand++
 	k.inHand++
 	s.ended = s.ended || b.Last
-	delete(k.pod.stoppedFor, s.id)
+	for _, p := range w.pods {
+		delete(p.stoppedFor, s.id)
+	}
 	if _, read := k.pod.firstRead[s]; !read {
 		k.pod.firstRead[s] = now
 	}
