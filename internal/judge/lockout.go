@@ -120,7 +120,7 @@ func (s *streak) onAndOff() bool { return s.relapses >= relapsesIfOnAndOff }
 // needed is rule 7: a mature streak is a failure if the worker cannot do without the call.
 func (j *Judge) needed(s *streak, denial *Observation, now time.Time) bool {
 	if denial.Call.Operation == subscribeToShard && denial.Shard != "" && !denial.Probe &&
-		j.worker.subscriptions > j.shards.get(denial.Shard).subscriptions {
+		j.worker.subscriptions > int(j.shards.get(denial.Shard).subscriptions) {
 		return false // other shards' subscriptions work, and are renewed too seldom for rule 2
 	}
 	return s.Role == Essential || s.Role == Discovery && !j.reading(now)

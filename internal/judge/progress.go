@@ -34,9 +34,10 @@ type clocks struct {
 	lapsedAt  instant // its lease, most recently
 	since     instant // of the finding's condition
 
-	lapses  int32
-	finding Finding
-	toProbe bool
+	lapses     int32
+	finding    Finding
+	toProbe    bool
+	causedStop bool // of the present worker
 }
 
 // span runs from the first to the last time that something was seen.
@@ -231,7 +232,7 @@ func (j *Judge) stopIfAsked(now instant) {
 	j.decide(Verdict{Streak: trouble.Streak, Trouble: trouble})
 	for _, s := range j.shards.byID {
 		if s.neglected != 0 && s.restartedAs == "" {
-			s.restartedAs, s.restartedBy = j.shards.worker, j.number
+			s.restartedAs, s.causedStop = j.shards.worker, true
 		}
 	}
 }
@@ -244,6 +245,9 @@ func (j *Judge) restartMayCure(s *shard, now instant) bool {
 	})
 	return s.restartedAs == "" && !tableFails && (!j.ProbeLeases || now-s.lastSeen <= 2*j.tickInterval())
 }
+
+// uncured reports whether an earlier worker was stopped for the shard, in vain so far.
+func (s *shard) uncured() bool { return s.restartedAs != "" && !s.causedStop }
 
 // leaseProbeInterval is how often the lease of an unread shard is probed again.
 const leaseProbeInterval = 30 * time.Second

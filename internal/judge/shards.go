@@ -34,6 +34,7 @@ const (
 	unleased             // it has read the shard with no lease in sight
 )
 
+// shard takes 384 bytes, which is one of the allocator's sizes.
 type shard struct {
 	id                string
 	parents, children [2]*shard
@@ -45,7 +46,6 @@ type shard struct {
 	// restartedAs is the name of the worker that was stopped because the shard was stuck,
 	// until the shard is read again.
 	restartedAs string
-	restartedBy int // that worker's number
 
 	presence
 }
@@ -61,7 +61,7 @@ type place struct {
 
 // presence is what the present worker has shown of a shard.
 type presence struct {
-	subscriptions int
+	subscriptions int16
 	news          news
 	hold          hold
 	inBatch       bool    // its last read returned records

@@ -62,7 +62,7 @@ func (j *Judge) Snapshot() Snapshot {
 			snap.Troubles = append(snap.Troubles, j.describe(s))
 		}
 		if !s.finished {
-			snap.Uncured, snap.ExpiresAt = snap.Uncured || s.restartedAs != "" && s.restartedBy != j.number, earliest(snap.ExpiresAt, j.expiry(s))
+			snap.Uncured, snap.ExpiresAt = snap.Uncured || s.uncured(), earliest(snap.ExpiresAt, j.expiry(s))
 		}
 	}
 	if w.readsNothing && snap.Troubles == nil { // no shard is known
@@ -80,7 +80,7 @@ func (j *Judge) describe(s *shard) Trouble {
 	t := Trouble{
 		Streak:  Streak{Call: Call{Service: Kinesis, Operation: getRecords, Name: j.Stream}},
 		Finding: s.finding, Owner: s.lease.Owner, Lag: s.lag.lag, Awaited: s.awaited(), ExpiresAt: j.expiry(s),
-		Restarted: s.restartedAs != "" && s.restartedBy != j.number,
+		Restarted: s.uncured(),
 	}
 	t.SameName = t.Restarted && j.shards.isWorker(s.restartedAs)
 	if s.cause != nil && s.finding.Unread() {
