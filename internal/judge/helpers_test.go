@@ -85,8 +85,9 @@ func (b *bench) list(shards ...string) {
 	b.tell(Observation{Call: listings, Event: ListEnded})
 }
 
-func (b *bench) look(shard string, l Lease) {
-	b.tell(Observation{Call: gets, Event: LeaseRead, Shard: shard, Lease: l})
+// look reads the lease of shard "a".
+func (b *bench) look(l Lease) {
+	b.tell(Observation{Call: gets, Event: LeaseRead, Shard: "a", Lease: l})
 }
 
 func (b *bench) take(shard string) {
@@ -108,9 +109,10 @@ func (b *bench) read(shard string, lag time.Duration) {
 
 func (b *bench) failed() bool { return b.Snapshot().Verdict != nil }
 
-func (b *bench) finding(shard string) Finding {
+// finding is that of shard "a".
+func (b *bench) finding() Finding {
 	for _, t := range b.Snapshot().Troubles {
-		if t.Shard == shard {
+		if t.Shard == "a" {
 			return t.Finding
 		}
 	}

@@ -13,7 +13,7 @@ func TestAFinishedShardIsNeverHung(t *testing.T) {
 	b.open("a")
 	b.tell(Observation{Call: puts, Event: Checkpointed, Shard: "a", Lease: Lease{Checkpoint: shardEnd}})
 	b.minutes(30, func() { b.list("a") })
-	assert.Equal(t, Well, b.finding("a"))
+	assert.Equal(t, Well, b.finding())
 }
 
 func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
@@ -25,7 +25,7 @@ func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
 				b.tell(Observation{Call: reads, Outcome: Untraced})
 			}
 		})
-		assert.Equal(t, want, b.finding("a"))
+		assert.Equal(t, want, b.finding())
 	}
 }
 
@@ -44,11 +44,11 @@ func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 	b.list("a")
 	b.take("a")
 	b.release("a")
-	b.minutes(7, func() { b.look("a", mine) })
+	b.minutes(7, func() { b.look(mine) })
 	b.pass(resetGap - time.Minute)
-	assert.Equal(t, Well, b.finding("a"))
+	assert.Equal(t, Well, b.finding())
 	b.pass(2 * time.Second)
-	assert.Equal(t, Stuck, b.finding("a"))
+	assert.Equal(t, Stuck, b.finding())
 }
 
 func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
@@ -67,27 +67,27 @@ func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
 }
 
 func TestAFreeLease(t *testing.T) {
-	free := func(b *bench) func() { return func() { b.list("a"); b.look("a", Lease{}) } }
+	free := func(b *bench) func() { return func() { b.list("a"); b.look(Lease{}) } }
 	t.Run("is unread once that has lasted, and the worker has had time to take it", func(t *testing.T) {
 		b := newBench(t)
 		b.minutes(8, free(b))
 		free(b)()
 		b.pass(29 * time.Second)
-		assert.Equal(t, Well, b.finding("a"))
+		assert.Equal(t, Well, b.finding())
 		b.pass(5 * time.Second)
-		assert.Equal(t, NoReader, b.finding("a"))
+		assert.Equal(t, NoReader, b.finding())
 	})
 	t.Run("is not while the worker gains shards", func(t *testing.T) {
 		b, n := newBench(t), 0
 		b.minutes(14, func() { free(b)(); n++; b.open(fmt.Sprint(n)) })
-		assert.Equal(t, Well, b.finding("a"))
+		assert.Equal(t, Well, b.finding())
 	})
 	t.Run("is forgotten if nothing confirms it", func(t *testing.T) {
 		b := newBench(t)
 		free(b)()
 		b.minutes(20, func() { b.list("a") })
 		b.minutes(2, free(b))
-		assert.Equal(t, Well, b.finding("a"))
+		assert.Equal(t, Well, b.finding())
 	})
 }
 
@@ -98,10 +98,10 @@ func TestAFanOutPeerMayLetItsLeaseRunOutDuringABatch(t *testing.T) {
 			b.tell(Observation{Call: subscriptions, Outcome: Subscribed})
 		}
 		lease := Lease{Owner: "peer", Timeout: b.now.Now().Format(time.RFC3339)}
-		b.minutes(14, func() { b.list("a"); b.look("a", lease) })
-		assert.Equal(t, want, b.finding("a"))
-		b.minutes(8, func() { b.list("a"); b.look("a", lease) })
-		assert.Equal(t, NoReader, b.finding("a"))
+		b.minutes(14, func() { b.list("a"); b.look(lease) })
+		assert.Equal(t, want, b.finding())
+		b.minutes(8, func() { b.list("a"); b.look(lease) })
+		assert.Equal(t, NoReader, b.finding())
 	}
 }
 
@@ -114,15 +114,15 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 		b.release("a")
 	}
 	b.minutes(4, readToEnd)
-	assert.Equal(t, Well, b.finding("a"))
+	assert.Equal(t, Well, b.finding())
 	b.minutes(1, readToEnd)
-	assert.Equal(t, NeverFinished, b.finding("a"))
+	assert.Equal(t, NeverFinished, b.finding())
 }
 
 func TestLag(t *testing.T) {
 	readWith := func(b *bench, minutes int, lag time.Duration) Finding {
 		b.minutes(minutes, func() { b.list("a"); b.read("a", lag) })
-		return b.finding("a")
+		return b.finding()
 	}
 	t.Run("up to MaxLag is no problem", func(t *testing.T) {
 		b := newBench(t)
@@ -147,7 +147,7 @@ func TestLag(t *testing.T) {
 		b := newBench(t)
 		readWith(b, 10, time.Hour)
 		b.minutes(int(batchTime.Minutes()), func() { b.list("a") })
-		assert.Equal(t, Well, b.finding("a"))
+		assert.Equal(t, Well, b.finding())
 	})
 }
 
