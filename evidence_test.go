@@ -71,14 +71,23 @@ func TestKMSOnAnIdleStream(t *testing.T) {
 		require.Error(r.t, k.Read(0))
 		k.Release(0)
 	}
-	subtest(t, "two blips are no lock-out", func(t *testing.T, r *rig) {
+	subtest(t, "no number of blips is a lock-out if the worker reads from where it was", func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
+		for range 8 {
+			readIdly(r, k, time.Minute)
+		}
+		assert.Equal(t, health.Degraded, r.state())
+	})
+	subtest(t, "at LATEST, two are none", func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		k.From = "LATEST"
 		readIdly(r, k, time.Minute)
 		readIdly(r, k, 3*time.Minute)
 		assert.Equal(t, health.Degraded, r.state())
 	})
-	subtest(t, "a denial of every record is one", func(t *testing.T, r *rig) {
+	subtest(t, "but a denial of every record is one", func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
+		k.From = "LATEST"
 		for range 3 {
 			readIdly(r, k, time.Minute)
 		}

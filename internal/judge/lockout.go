@@ -45,7 +45,7 @@ func (j *Judge) onDenied(o *Observation, now time.Time) {
 
 // onAllowed is rule 2: only the same call ends a streak. It is remembered for rules 6 and 8.
 func (j *Judge) onAllowed(s *streak, o *Observation) {
-	if !disproves(s, o) {
+	if !j.disproves(s, o) {
 		return
 	}
 	s.deniedSince, s.denials, s.emptyReads, s.refused = time.Time{}, 0, false, s.refused && o.Probe
@@ -57,17 +57,25 @@ func (j *Judge) onAllowed(s *streak, o *Observation) {
 }
 
 // disproves is rule 3: only a record shows that KMS allows reads again.
-func disproves(s *streak, o *Observation) bool {
+func (j *Judge) disproves(s *streak, o *Observation) bool {
 	switch kms := s.Class.Kind == codes.KMS; {
 	case o.Outcome == Delivered: // the subscription itself was allowed long ago
 		return kms && o.Batch.Records
 	case kms && o.Outcome == Empty && o.Call.Operation == getRecords:
 		s.emptyReads = true
-		if o.Probe { // it has repeated the very read that was denied
+		if o.Probe || j.rereads(s, o) { // it has repeated the very read that was denied
 			s.deniedSince, s.denials = time.Time{}, 0
 		}
 	}
 	return o.Outcome.Disproves(s.Class.Kind)
+}
+
+// rereads reports whether the worker has gone back to a fixed place on a shard that was
+// denied, and has read on to its tip. From LATEST it would have passed the denied records by.
+func (j *Judge) rereads(s *streak, o *Observation) bool {
+	shard := j.shards.byID[o.Shard]
+	fixed := shard != nil && shard.openedAt != nil && shard.openedAt.Type != Latest && shard.openedAt.Timestamp.IsZero()
+	return fixed && s.runs[o.Shard] != nil && o.Batch.HasLag && o.Batch.Lag == 0
 }
 
 // expire is rule 4: a long pause ends a streak. One that may yet turn out to be a stall

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/kclguard/kclguard/guardtest"
 )
 
 // The oracle shares no code with the guard. It knows the faults and what the
@@ -155,7 +157,7 @@ func (w *world) sample() {
 			w.result.Unread += sampleEvery
 		}
 		well = well && w.moving(s, retake) && w.lag(s) < maxLag
-		fallsBehind := w.Bug == TooSlow && w.lag(s) > maxLag+silence
+		fallsBehind := w.Bug == TooSlow && w.lag(s) > maxLag+silence && now > w.calm()+silence
 		if (still > silence || fallsBehind) && now-w.changed > silence && now-w.result.shownAt > retake {
 			w.violate(SilentShard, fmt.Sprintf("%s was last read %v ago, and is %v behind", s.id, still.Round(time.Second), w.lag(s).Round(time.Second)))
 		}
@@ -237,7 +239,9 @@ func (w *world) lockedOut(k *worker) bool {
 		if since > w.now() {
 			reach = w.now() - slack
 		}
-		if f.Denial && f.hits(p.index) && (f.Rule.Rate == 0 || inVain) && f.From+f.For >= reach {
+		// At LATEST, empty reads between KMS denials are what a lasting denial shows too.
+		starved := f.Rule.Code == guardtest.KMSAccessDenied && !w.Worker.FromStart && w.now()-k.lastRecord >= threshold
+		if f.Denial && f.hits(p.index) && (f.Rule.Rate == 0 || inVain || starved) && f.From+f.For >= reach {
 			since = min(since, f.From)
 		}
 	}

@@ -49,6 +49,7 @@ type worker struct {
 	running        bool
 	stopped        bool
 	inHand, called int // batches and calls under way
+	lastRecord     time.Duration
 	lastRead       time.Duration
 	lastBatch      time.Duration // its start, or else its end
 }

@@ -205,6 +205,7 @@ func (k *worker) receive(b kclmodel.Batch) (s *shard, takes time.Duration) {
 		return s, 0
 	}
 
+	k.lastRecord = now
 	first, _ := strconv.Atoi(string(b.Records[0].Data))
 	if k.pod.firstStop > 0 && !k.stopped {
 		for n := s.next; n < first; n++ {
