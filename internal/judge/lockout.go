@@ -58,14 +58,15 @@ func (j *Judge) onAllowed(s *streak, o *Observation) {
 
 // disproves is rule 3: only a record shows that KMS allows reads again.
 func (j *Judge) disproves(s *streak, o *Observation) bool {
-	switch kms := s.Class.Kind == codes.KMS; {
-	case o.Outcome == Delivered: // the subscription itself was allowed long ago
-		return kms && o.Batch.Records
-	case kms && o.Outcome == Empty && o.Call.Operation == getRecords:
+	kms, event := s.Class.Kind == codes.KMS, o.Outcome == Delivered
+	if empty := event && !o.Batch.Records || o.Outcome == Empty && o.Call.Operation == getRecords; kms && empty {
 		s.emptyReads = true
 		if o.Probe || j.rereads(s, o) { // it has repeated the very read that was denied
 			s.deniedSince, s.denials = time.Time{}, 0
 		}
+	}
+	if event { // the subscription itself was allowed long ago
+		return kms && o.Batch.Records
 	}
 	return o.Outcome.Disproves(s.Class.Kind)
 }

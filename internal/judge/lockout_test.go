@@ -55,6 +55,21 @@ func TestAnEmptyRepeatOfTheDeniedReadRestartsTheClock(t *testing.T) {
 	assert.False(t, b.failed())
 }
 
+func TestSoDoesAnEmptyEventAtTheTipIfTheSubscriptionBeganAtAFixedPlace(t *testing.T) {
+	for from, failure := range map[Position]bool{after("7"): false, {Type: Latest}: true} {
+		b := newBench(t)
+		denial := Observation{Call: subscriptions, Shard: "a", Outcome: Denied, Class: noKey, Err: errDenied}
+		b.tell(denial)
+		b.tell(Observation{Call: subscriptions, Shard: "a", Outcome: Subscribed, Event: ShardOpened, From: &from})
+		b.tell(Observation{Call: subscriptions, Shard: "a", Outcome: Delivered, Batch: Batch{HasLag: true}})
+		b.pass(threshold)
+		b.tell(denial)
+		assert.False(t, b.failed(), "an empty event is an empty read")
+		b.tell(denial)
+		assert.Equal(t, failure, b.failed())
+	}
+}
+
 func TestPatienceWithAConsumerThatHasNoLeases(t *testing.T) {
 	// deniedListings returns after how many minutes they are a failure.
 	deniedListings := func(b *bench) (minutes int) {

@@ -39,7 +39,7 @@ const (
 	// maxLag is the guard's default.
 	maxLag = 15 * time.Minute
 	// retake is how long a healthy KCL may take to come back to a shard that it has dropped.
-	retake = 5 * time.Minute
+	retake = 4 * time.Minute
 	// settled is how long a fleet must have been well before degraded is a false alarm.
 	settled = 10 * time.Minute
 )
