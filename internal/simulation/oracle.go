@@ -239,8 +239,8 @@ func (w *world) lockedOut(k *worker) bool {
 		if since > w.now() {
 			reach = w.now() - slack
 		}
-		// At LATEST, empty reads between KMS denials are what a lasting denial shows too.
-		starved := f.Rule.Code == guardtest.KMSAccessDenied && !w.Worker.FromStart && w.now()-k.lastRecord >= threshold
+		// Empty reads between KMS denials are what a lasting denial shows too.
+		starved := f.Rule.Code == guardtest.KMSAccessDenied && w.now()-k.lastRecord >= threshold
 		if f.Denial && f.hits(p.index) && (f.Rule.Rate == 0 || inVain || starved) && f.From+f.For >= reach {
 			since = min(since, f.From)
 		}
