@@ -15,8 +15,12 @@ import (
 
 // onDenied is rule 1: a denial opens or extends the streak of its call.
 func (j *Judge) onDenied(o *Observation, now time.Time) {
-	if known := j.find(o.Call, true); o.Probe && !j.ProbeCalls && (known == nil || known.over) {
+	known := j.find(o.Call, true)
+	if o.Probe && !j.ProbeCalls && (known == nil || known.over) {
 		return
+	}
+	if o.Probe && known != nil && known.Class.Kind == codes.KMS && o.Class.Kind != codes.KMS {
+		known.deniedSince = time.Time{} // it has not got as far as the key, which may long be back
 	}
 	if !o.Probe {
 		j.worker.lastDenial = Streak{Call: o.Call, Role: j.Role(o.Call), Since: now, Last: now, Class: o.Class, Err: o.Err}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/kclguard/kclguard/codes"
 )
 
 // Package detector's tests hold the rule's main cases. These are its edges.
@@ -66,6 +68,16 @@ func TestSoDoesAnEmptyEventAtTheTipIfTheSubscriptionBeganAtAFixedPlace(t *testin
 		b.tell(denial)
 		assert.False(t, b.failed(), "an empty event is an empty read")
 		b.tell(denial)
+		assert.Equal(t, failure, b.failed())
+	}
+}
+
+func TestAProbeThatIsDeniedForAnotherReasonConfirmsNoKMSDenial(t *testing.T) {
+	for class, failure := range map[codes.Class]bool{noKey: true, noPermission: false} {
+		b := newBench(t, withProbes)
+		b.deny(reads, noKey)
+		b.pass(threshold)
+		b.tell(Observation{Call: reads, Outcome: Denied, Class: class, Err: errDenied, Probe: true})
 		assert.Equal(t, failure, b.failed())
 	}
 }
