@@ -197,7 +197,8 @@ func (w *world) judgeStop(k *worker) {
 			w.violate(RestartLoop, s.Message)
 		}
 		k.pod.stoppedFor[s.Failure.Shard] = true
-		if stuck := w.shard(s.Failure.Shard); !stuck.ended && w.moving(stuck, w.Worker.Idle+sampleEvery) {
+		// No guard can see a peer that takes the shard between its last probe and the stop.
+		if stuck := w.shard(s.Failure.Shard); !stuck.ended && w.now()-stuck.resumed > 2*time.Second && w.moving(stuck, w.Worker.Idle+sampleEvery) {
 			w.violate(WrongStop, "the shard was being read: "+s.Message)
 		}
 		return

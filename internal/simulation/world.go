@@ -66,6 +66,7 @@ type shard struct {
 	due       time.Duration // since when it has been there to read
 	firstRead time.Duration
 	lastBatch time.Duration // when a processor last got a batch of it
+	resumed   time.Duration // when one last got a batch after a long pause
 	lastDone  time.Duration // when one last finished a batch
 	inHand    int           // batches
 	next      int           // the record after the newest that was delivered
@@ -189,6 +190,9 @@ func (k *worker) receive(b kclmodel.Batch) (s *shard, takes time.Duration) {
 	s, now := w.shard(b.Shard), w.now()
 	if k.stopped && k.pod.worker != k && w.mode == Best {
 		w.violate(Overlap, fmt.Sprintf("%s got a batch after its successor had started", k.name))
+	}
+	if now-s.lastBatch > threshold {
+		s.resumed = now
 	}
 	s.lastBatch, k.lastBatch, k.lastRead = now, now, now
 	s.inHand++
