@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/.build/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangc
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := $(CURDIR)/.build/apidiff-$(APIDIFF_VERSION)/apidiff
 # The commits whose API must keep working.
-RELEASED := 6c9bcc1 a30ebb5
+RELEASED := 6c9bcc1 a30ebb5 ff62f6f
 
 # go.mod holds the oldest versions that we support. These are the recent ones.
 RECENT := \
