@@ -23,8 +23,18 @@ type Backend struct {
 }
 
 // NewBackend returns a backend with no streams and no tables.
-func NewBackend() *Backend {
-	account := &fakeaws.Account{}
+func NewBackend() *Backend { return newBackend(&fakeaws.Account{}) }
+
+// NewRealisticBackend is like [NewBackend], but also does what makes Kinesis awkward:
+//
+//   - A subscription's events are pushed: the first at once, then whenever records come, and
+//     an empty one after 5 quiet seconds. Up to 4 MiB of them wait for a slow consumer, and
+//     their MillisBehindLatest leaves that wait out.
+//   - A read searches only five minutes of a shard, so it can be empty and still have a lag.
+//   - An ARN outside account 111122223333 or us-east-1 is not found.
+func NewRealisticBackend() *Backend { return newBackend(&fakeaws.Account{Realistic: true}) }
+
+func newBackend(account *fakeaws.Account) *Backend {
 	return &Backend{Client: NewClient(account), account: account}
 }
 

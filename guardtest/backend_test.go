@@ -27,8 +27,17 @@ type backendRig struct {
 
 func onBackend(t *testing.T, test func(*testing.T, backendRig)) {
 	t.Helper()
+	on(t, guardtest.NewBackend(), test)
+}
+
+func onRealisticBackend(t *testing.T, test func(*testing.T, backendRig)) {
+	t.Helper()
+	on(t, guardtest.NewRealisticBackend(), test)
+}
+
+func on(t *testing.T, b *guardtest.Backend, test func(*testing.T, backendRig)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		b := guardtest.NewBackend()
 		b.AddStream("orders", 2)
 		test(t, backendRig{b, awstest.NewClients(b.Config()), t})
 	})

@@ -21,7 +21,7 @@ func newBackend(t *testing.T) (*guardtest.Backend, *awstest.KCL) {
 	t.Helper()
 	backend := guardtest.NewBackend()
 	backend.AddStream(awstest.Stream, 2)
-	backend.Put(awstest.Stream, "old")
+	backend.PutTo(awstest.Stream, awstest.ShardID(1), "old")
 	return backend, awstest.NewKCL(t, backend.Config(), "peer")
 }
 

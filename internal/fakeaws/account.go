@@ -29,10 +29,16 @@ const latency = 2 * time.Millisecond
 // Account holds streams and tables, and is an HTTP client that answers calls to
 // them. The zero value is empty. It is safe for concurrent use.
 type Account struct {
+	// Realistic is what guardtest.NewRealisticBackend describes. Set it before any call.
+	Realistic bool
+
 	mu      sync.Mutex
 	streams map[string]*stream
 	tables  map[string]*table
 	filters map[int]shardFilter // of listings that have a next page
+
+	// recordsOn holds the shard of every record. Sequence numbers count its elements from 1.
+	recordsOn []*shard
 }
 
 // operation answers the JSON of a request. It runs under the account's lock.

@@ -11,20 +11,6 @@ import (
 
 func invalidArgument(message string) error { return apiError{"InvalidArgumentException", message} }
 
-// streamInput names a stream.
-type streamInput struct{ StreamName, StreamARN string }
-
-func (a *Account) named(in streamInput) (*stream, error) {
-	switch {
-	case in == streamInput{}:
-		return nil, invalidArgument("Either StreamName or StreamARN should be provided.")
-	case in.StreamName != "" && in.StreamARN != "" && in.StreamName != arns.Name(in.StreamARN):
-		return nil, invalidArgument("StreamName and StreamARN name different streams.")
-	default:
-		return a.stream(cmp.Or(in.StreamName, in.StreamARN))
-	}
-}
-
 type shardFilter struct {
 	Type, ShardID string
 	Timestamp     *float64
@@ -171,12 +157,12 @@ type consumer struct {
 type consumerInput struct{ StreamARN, ConsumerName string }
 
 func (a *Account) registerConsumer(in consumerInput) (out struct{ Consumer *consumer }, _ error) {
-	s, err := a.stream(in.StreamARN)
+	s, err := a.named(streamInput{StreamARN: in.StreamARN})
 	switch {
 	case err != nil:
 		return out, err
 	case !arns.ValidName(in.ConsumerName):
-		return out, invalid(fmt.Sprintf("Value '%s' at 'consumerName' failed to satisfy constraint", in.ConsumerName))
+		return out, malformed("consumerName", in.ConsumerName)
 	case s.consumers[in.ConsumerName] != nil:
 		return out, apiError{"ResourceInUseException", fmt.Sprintf("Consumer %s under stream %s already exists for account %s.", in.ConsumerName, s.name, ID)}
 	}
@@ -194,7 +180,10 @@ func (a *Account) describeConsumer(in describeConsumerInput) (out struct{ Consum
 	if in.ConsumerARN == "" && (in.StreamARN == "" || in.ConsumerName == "") {
 		return out, invalidArgument("Either ConsumerARN, or both StreamARN and ConsumerName, should be provided.")
 	}
-	s, err := a.stream(cmp.Or(in.StreamARN, in.ConsumerARN))
+	s, err := a.named(streamInput{StreamARN: in.StreamARN})
+	if in.ConsumerARN != "" {
+		s, err = a.streamOfConsumer(in.ConsumerARN)
+	}
 	if err != nil {
 		return out, err
 	}

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // text returns a value without its type.
@@ -21,17 +22,22 @@ func (v value) text() string {
 	return ""
 }
 
+// number returns nil for a value that is no number.
+func (v value) number() *big.Rat {
+	if v["N"] == nil {
+		return nil
+	}
+	n, _ := new(big.Rat).SetString(v.text())
+	return n
+}
+
 // compare orders two values. It reports false unless they have the same type.
 func compare(a, b value) (order int, ok bool) {
 	if a == nil || !maps.EqualFunc(a, b, func(_, _ json.RawMessage) bool { return true }) {
 		return 0, false
 	}
-	if a["N"] != nil {
-		x, xOK := new(big.Rat).SetString(a.text())
-		y, yOK := new(big.Rat).SetString(b.text())
-		if xOK && yOK {
-			return x.Cmp(y), true
-		}
+	if x, y := a.number(), b.number(); x != nil && y != nil {
+		return x.Cmp(y), true
 	}
 	return strings.Compare(a.text(), b.text()), true
 }
@@ -58,7 +64,14 @@ type expression struct {
 }
 
 func parse(source string, in placeholders, it item) *expression {
-	return &expression{source: source, tokens: token.FindAllString(source, -1), in: in, item: it}
+	e := &expression{source: source, tokens: token.FindAllString(source, -1), in: in, item: it}
+	if in.ExpressionAttributeNames != nil && len(in.ExpressionAttributeNames) == 0 {
+		e.fail("ExpressionAttributeNames must not be empty")
+	}
+	if in.ExpressionAttributeValues != nil && len(in.ExpressionAttributeValues) == 0 {
+		e.fail("ExpressionAttributeValues must not be empty")
+	}
+	return e
 }
 
 // holds evaluates a condition. A missing one holds.
@@ -77,39 +90,20 @@ func project(projection *string, in placeholders, it item) (item, error) {
 	if projection == nil {
 		return it, nil
 	}
-	e, part := parse(*projection, in, it), item{}
+	e := parse(*projection, in, it)
+	part, named := item{}, map[string]bool{}
 	for more := true; more; more = e.accept(",") {
-		if name := e.name(); it[name] != nil {
+		name := e.attribute()
+		if named[name] {
+			e.fail("Two document paths overlap with each other: " + name)
+		}
+		named[name] = true
+		if it[name] != nil {
 			part[name] = it[name]
 		}
 	}
 	e.expect("")
 	return part, e.err
-}
-
-// update returns old as the SET and REMOVE clauses leave it.
-func update(clauses string, in placeholders, key, old item) (item, error) {
-	changed := maps.Clone(key)
-	maps.Copy(changed, old)
-	e := parse(clauses, in, old)
-	for len(e.tokens) > 0 {
-		set := e.accept("SET")
-		if !set {
-			e.expect("REMOVE")
-		}
-		for more := true; more; more = e.accept(",") {
-			name := e.name()
-			if key[name] != nil {
-				return nil, invalid("Cannot update attribute " + name + ". This attribute is part of the key")
-			}
-			delete(changed, name)
-			if set {
-				e.expect("=")
-				changed[name] = e.operand()
-			}
-		}
-	}
-	return changed, e.err
 }
 
 func (e *expression) or() bool {
@@ -136,12 +130,12 @@ func (e *expression) term() bool {
 		defer e.expect(")")
 		return e.or()
 	case e.accept("attribute_exists"):
-		return e.arguments(1)[0] != nil
+		return e.item[e.soleAttribute()] != nil
 	case e.accept("attribute_not_exists"):
-		return e.arguments(1)[0] == nil
+		return e.item[e.soleAttribute()] == nil
 	case e.accept("begins_with"):
-		args := e.arguments(2)
-		return args[0] != nil && strings.HasPrefix(args[0].text(), args[1].text())
+		name, prefix := e.attributeAndOperand()
+		return e.item[name] != nil && strings.HasPrefix(e.item[name].text(), prefix.text())
 	}
 	left, operator := e.operand(), e.next()
 	if comparisons[operator] == nil {
@@ -153,40 +147,54 @@ func (e *expression) term() bool {
 	return operator == "<>"
 }
 
-func (e *expression) arguments(count int) (args []value) {
-	for _, opening := range []string{"(", ","}[:count] {
-		e.expect(opening)
-		args = append(args, e.operand())
-	}
+// soleAttribute reads the argument of a function.
+func (e *expression) soleAttribute() string {
+	e.expect("(")
+	name := e.attribute()
 	e.expect(")")
-	return args
+	return name
+}
+
+// attributeAndOperand reads the two arguments of a function.
+func (e *expression) attributeAndOperand() (string, value) {
+	e.expect("(")
+	name := e.attribute()
+	e.expect(",")
+	operand := e.operand()
+	e.expect(")")
+	return name, operand
 }
 
 // operand returns nil for an attribute that the item lacks.
 func (e *expression) operand() value {
-	if e.accept("if_not_exists") {
-		args := e.arguments(2)
-		if args[0] != nil {
-			return args[0]
-		}
-		return args[1]
+	if !strings.HasPrefix(e.peek(), ":") {
+		return e.item[e.attribute()]
 	}
-	name := e.name()
-	if !strings.HasPrefix(name, ":") {
-		return e.item[name]
+	placeholder := e.next()
+	if e.in.ExpressionAttributeValues[placeholder] == nil {
+		e.reject(placeholder)
 	}
-	if e.in.ExpressionAttributeValues[name] == nil {
-		e.reject(name)
-	}
-	return e.in.ExpressionAttributeValues[name]
+	return e.in.ExpressionAttributeValues[placeholder]
 }
 
-func (e *expression) name() string {
-	name := e.next()
-	if name == "" || name[0] == '#' && e.in.ExpressionAttributeNames[name] == "" {
-		e.reject(name)
+// attribute reads an attribute's name, or the placeholder for one.
+func (e *expression) attribute() string {
+	word := e.next()
+	if name := e.in.ExpressionAttributeNames[word]; name != "" {
+		return name
 	}
-	return cmp.Or(e.in.ExpressionAttributeNames[name], name)
+	if word == "" || !unicode.IsLetter(rune(word[0])) {
+		e.reject(word)
+	}
+	return word
+}
+
+// peek returns the next token, and leaves it there.
+func (e *expression) peek() string {
+	if len(e.tokens) == 0 {
+		return ""
+	}
+	return e.tokens[0]
 }
 
 // next returns an empty token at the end.
@@ -212,6 +220,11 @@ func (e *expression) expect(want string) {
 }
 
 func (e *expression) reject(token string) {
+	e.fail(fmt.Sprintf("the in-memory backend does not understand %q in the expression %q", token, e.source))
+}
+
+// fail ends the parsing. Only the first mistake is reported.
+func (e *expression) fail(message string) {
 	e.tokens = nil
-	e.err = cmp.Or(e.err, invalid(fmt.Sprintf("the in-memory backend does not understand %q in the expression %q", token, e.source)))
+	e.err = cmp.Or(e.err, invalid(message))
 }

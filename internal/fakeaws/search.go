@@ -35,7 +35,27 @@ func (t *table) query(in queryInput) (searchOutput, error) {
 	if in.KeyConditionExpression == nil {
 		return searchOutput{}, invalid("Either the KeyConditions or KeyConditionExpression parameter must be specified in the request.")
 	}
+	on, err := t.index(in.IndexName)
+	if err != nil {
+		return searchOutput{}, err
+	}
+	if err := t.checkKeys(in, on.KeySchema); err != nil {
+		return searchOutput{}, err
+	}
 	return t.search(in)
+}
+
+// index returns the index of that name. With no name, it is the table itself.
+func (t *table) index(name string) (index, error) {
+	if name == "" {
+		return index{KeySchema: t.KeySchema}, nil
+	}
+	for _, x := range t.indexes() {
+		if x.IndexName == name {
+			return x, nil
+		}
+	}
+	return index{}, invalid("The table does not have the specified index: " + name)
 }
 
 func (t *table) search(in queryInput) (out searchOutput, _ error) {
@@ -85,14 +105,9 @@ func (in scanInput) checkSelect() error {
 // inOrder returns the items of the table or index that follow the start key, and
 // the attributes by which they are sorted.
 func (t *table) inOrder(in queryInput) (items []item, key []string, _ error) {
-	var on index
-	if in.IndexName != "" {
-		indexes := slices.Concat(t.GlobalSecondaryIndexes, t.LocalSecondaryIndexes)
-		i := slices.IndexFunc(indexes, func(x index) bool { return x.IndexName == in.IndexName })
-		if i < 0 {
-			return nil, nil, invalid("The table does not have the specified index: " + in.IndexName)
-		}
-		on = indexes[i]
+	on, err := t.index(in.IndexName)
+	if err != nil {
+		return nil, nil, err
 	}
 	for _, part := range slices.Concat(on.KeySchema, t.KeySchema) {
 		key = append(key, part.AttributeName)

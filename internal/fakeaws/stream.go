@@ -21,7 +21,8 @@ type stream struct {
 	name      string
 	created   time.Time
 	shards    []*shard // by number
-	sequence  int      // of the latest record, which also picks the next one's shard
+	sequence  int      // of the latest record
+	records   int      // so far, which picks the next one's shard
 	consumers map[string]*consumer
 }
 
@@ -52,6 +53,10 @@ type record struct {
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 
+func timeOf(seconds float64) time.Time { return time.UnixMilli(int64(math.Round(1000 * seconds))) }
+
+func (r record) arrival() time.Time { return timeOf(r.ApproximateArrivalTimestamp) }
+
 // horizon returns the time before which records are gone.
 func horizon() time.Time { return time.Now().Add(-retention) }
 
@@ -69,6 +74,7 @@ func (s *stream) addShard(low, high *big.Int, parents ...*shard) {
 	for i, parent := range parents {
 		*[]*string{&sh.Parent, &sh.Adjacent}[i] = parent.ID
 		parent.ended, parent.children = sh.opened, append(parent.children, sh)
+		parent.wakeSubscriptions()
 		parent.SequenceNumberRange.EndingSequenceNumber = strconv.Itoa(s.sequence)
 	}
 	sh.HashKeyRange.StartingHashKey = low.String()
@@ -84,9 +90,12 @@ func (s *stream) open() []*shard {
 	return open
 }
 
-func (s *stream) put(sh *shard, data string) {
-	s.sequence++
+func (a *Account) put(s *stream, sh *shard, data string) {
+	a.recordsOn = append(a.recordsOn, sh)
+	s.sequence = len(a.recordsOn)
+	s.records++
 	sh.records = append(sh.records, record{[]byte(data), sh.ID, s.sequence, seconds(time.Now())})
+	sh.wakeSubscriptions()
 }
 
 // AddStream creates a stream.
@@ -121,7 +130,7 @@ func (a *Account) Put(name string, data ...string) error {
 	}
 	open := s.open()
 	for _, text := range data {
-		s.put(open[s.sequence%len(open)], text)
+		a.put(s, open[s.records%len(open)], text)
 	}
 	return nil
 }
@@ -135,7 +144,7 @@ func (a *Account) PutTo(name, shardID string, data ...string) error {
 		return cmp.Or(err, fmt.Errorf("cannot put to %s: it is closed", shardID))
 	}
 	for _, text := range data {
-		a.streams[arns.Name(name)].put(sh, text)
+		a.put(a.streams[arns.Name(name)], sh, text)
 	}
 	return nil
 }

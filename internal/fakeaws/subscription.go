@@ -22,18 +22,20 @@ const (
 var errInUse = apiError{"ResourceInUseException", "Another active subscription exists for this consumer and shard."}
 
 // subscription is the body of an event stream. It makes each event as it is read,
-// so it needs no goroutine.
+// so it needs no goroutine. In a realistic account, push.go says what the events are.
 type subscription struct {
 	account *Account
 	shard   *shard
 	began   time.Time
 	ctx     context.Context // ends with the subscription
-	cancel  context.CancelCauseFunc
+	cancel  context.CancelFunc
+	news    chan struct{} // the shard has changed
 
-	// Only the reader touches these.
-	index   int
+	// The account's lock guards these.
+	index   int // of the next record to send
 	pending bytes.Buffer
 	ended   bool
+	push
 }
 
 type subscribeInput struct {
@@ -47,45 +49,72 @@ func (a *Account) subscribe(ctx context.Context, request []byte) (io.ReadCloser,
 	if err != nil {
 		return nil, err
 	}
-	sh, err := a.shard(in.ConsumerARN, in.ShardID)
+	stream, err := a.nameIn(in.ConsumerARN, consumerARN, "consumerARN")
 	if err != nil {
 		return nil, err
 	}
-	s := &subscription{account: a, shard: sh, began: time.Now()}
-	if s.index, err = sh.index(in.StartingPosition); err != nil {
+	sh, err := a.shard(stream, in.ShardID)
+	if err != nil {
+		return nil, err
+	}
+	s := &subscription{account: a, shard: sh, began: time.Now(), news: make(chan struct{}, 1)}
+	if s.index, err = a.index(sh, in.StartingPosition); err != nil {
 		return nil, err
 	}
 	if previous := sh.subscriptions[in.ConsumerARN]; previous != nil {
 		if s.began.Sub(previous.began) < takeOverAfter {
 			return nil, errInUse
 		}
-		previous.cancel(errInUse)
+		previous.end(errInUse)
 	}
 	sh.subscriptions[in.ConsumerARN] = s
-	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.ctx, s.cancel = context.WithCancel(ctx)
 	s.pending.Write(wire.InitialFrame())
 	return s, nil
 }
 
 func (s *subscription) Read(p []byte) (int, error) {
-	if left := time.Until(s.began.Add(subscriptionLifetime)); s.pending.Len() == 0 && !s.ended && left > 0 {
-		select {
-		case <-s.ctx.Done():
-			if s.ended = true; errors.Is(context.Cause(s.ctx), errInUse) {
-				s.pending.Write(wire.ExceptionFrame(errInUse.code, errInUse.message))
-			}
-		case <-time.After(min(eventInterval, left)):
-			event, _ := json.Marshal(s.nextEvent()) // plain data cannot fail
-			s.pending.Write(wire.EventFrame(string(event)))
-		}
+	s.account.mu.Lock()
+	defer s.account.mu.Unlock()
+	if s.account.Realistic {
+		s.awaitPush()
+	} else {
+		s.awaitEvent()
 	}
 	return s.pending.Read(p)
 }
 
-func (s *subscription) nextEvent() (event batch) {
+// awaitEvent makes an event after a pause, unless there is something left to read.
+func (s *subscription) awaitEvent() {
+	left := time.Until(s.expiry())
+	if s.pending.Len() > 0 || s.ended || left <= 0 {
+		return
+	}
+	s.wait(min(eventInterval, left), nil)
+	if !s.ended {
+		s.send(time.Now())
+	}
+}
+
+// wait lets go of the account's lock for d, or until there is news or the subscription has ended.
+func (s *subscription) wait(d time.Duration, news <-chan struct{}) {
+	s.account.mu.Unlock()
+	select {
+	case <-time.After(d):
+	case <-news:
+	case <-s.ctx.Done():
+	}
 	s.account.mu.Lock()
-	defer s.account.mu.Unlock()
-	switch event, s.index = s.shard.read(s.index, maxBatch); {
+	s.ended = s.ended || s.ctx.Err() != nil
+}
+
+func (s *subscription) expiry() time.Time { return s.began.Add(subscriptionLifetime) }
+
+// send adds the event that Kinesis would have sent at the given time.
+func (s *subscription) send(at time.Time) {
+	var event batch
+	event, s.index = s.shard.read(s.index, maxBatch, at)
+	switch {
 	case event.ChildShards != nil:
 		s.ended = true
 	case s.index == 0:
@@ -93,10 +122,25 @@ func (s *subscription) nextEvent() (event batch) {
 	default:
 		event.ContinuationSequenceNumber = strconv.Itoa(s.shard.records[s.index-1].SequenceNumber)
 	}
-	return event
+	text, _ := json.Marshal(event) // plain data cannot fail
+	s.pending.Write(wire.EventFrame(string(text)))
+}
+
+// end leaves what was sent to be read. It needs the account's lock.
+func (s *subscription) end(cause error) {
+	if s.account.Realistic {
+		s.catchUp()
+	}
+	if !s.ended && errors.Is(cause, errInUse) && time.Now().Before(s.expiry()) {
+		s.pending.Write(wire.ExceptionFrame(errInUse.code, errInUse.message))
+	}
+	s.ended = true
+	s.cancel()
 }
 
 func (s *subscription) Close() error {
-	s.cancel(nil)
+	s.account.mu.Lock()
+	defer s.account.mu.Unlock()
+	s.end(nil)
 	return nil
 }

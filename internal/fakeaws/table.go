@@ -3,6 +3,7 @@ package fakeaws
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/kclguard/kclguard/internal/arns"
@@ -75,17 +76,13 @@ func (s schema) typeOf(attribute string) string {
 	return "S"
 }
 
-// tableInput names a table.
-type tableInput struct{ TableName string }
-
-func (in tableInput) table() string { return arns.Name(in.TableName) }
-
-func onTable[In interface{ table() string }, Out any](f func(*table, In) (Out, error)) operation {
+func onTable[In interface{ nameOrARN() string }, Out any](f func(*table, In) (Out, error)) operation {
 	return jsonOperation(func(a *Account, in In) (out Out, _ error) {
-		if t := a.tables[in.table()]; t != nil {
-			return f(t, in)
+		t, err := a.table(in.nameOrARN())
+		if err != nil {
+			return out, err
 		}
-		return out, notFound("Requested resource not found")
+		return f(t, in)
 	})
 }
 
@@ -99,7 +96,7 @@ var errKey = invalid("The provided key element does not match the schema")
 func (t *table) id(it item) (id string, _ error) {
 	for _, part := range t.KeySchema {
 		v := it[part.AttributeName]
-		if v[t.typeOf(part.AttributeName)] == nil || v.text() == "" {
+		if !t.fitsKey(part, v) {
 			return "", errKey
 		}
 		id += v.text() + "\x00"
@@ -166,7 +163,7 @@ func (t *table) deleteItem(in deleteInput) (itemOutput, error) {
 
 type updateInput struct {
 	deleteInput
-	UpdateExpression string
+	UpdateExpression *string
 }
 
 func (t *table) updateItem(in updateInput) (itemOutput, error) {
@@ -198,8 +195,41 @@ func (t *table) write(in writeInput, id string, changed item, mistake error) (ou
 	if ok, err := holds(in.ConditionExpression, in.placeholders, t.items[id]); !ok || mistake != nil {
 		return out, cmp.Or[error](mistake, err, apiError{"ConditionalCheckFailedException", "The conditional request failed"})
 	}
-	if t.items[id] = changed; changed == nil {
+	if err := t.checkItem(changed); err != nil {
+		return out, err
+	}
+	if changed == nil {
 		delete(t.items, id)
+	} else {
+		t.items[id] = changed
 	}
 	return out, nil
+}
+
+// checkItem refuses an item that DynamoDB would not store.
+func (t *table) checkItem(it item) error {
+	for _, v := range it {
+		if v == nil {
+			return invalid("The provided expression refers to an attribute that does not exist in the item")
+		}
+		if v["N"] != nil && v.number() == nil {
+			return invalid("The parameter cannot be converted to a numeric value: " + v.text())
+		}
+	}
+	for _, x := range t.indexes() {
+		for _, part := range x.KeySchema {
+			if v := it[part.AttributeName]; v != nil && !t.fitsKey(part, v) {
+				return invalid("Type mismatch or empty value for Index Key " + part.AttributeName + " of index " + x.IndexName)
+			}
+		}
+	}
+	return nil
+}
+
+func (s schema) indexes() []index {
+	return slices.Concat(s.GlobalSecondaryIndexes, s.LocalSecondaryIndexes)
+}
+
+func (s schema) fitsKey(part keyPart, v value) bool {
+	return v[s.typeOf(part.AttributeName)] != nil && v.text() != ""
 }

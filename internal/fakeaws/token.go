@@ -1,6 +1,7 @@
 package fakeaws
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,12 +17,13 @@ const (
 // so that the account keeps none.
 type mark struct {
 	stream, shard string
-	index         int // of the next record
+	index         int       // of the next record
+	searched      time.Time // how far the shard has been searched for that record
 	issued        time.Time
 }
 
 func (m mark) issue() string {
-	return fmt.Sprintf(tokenPrefix+"%s %s %d %d", m.stream, m.shard, m.index, time.Now().UnixNano())
+	return fmt.Sprintf(tokenPrefix+"%s %s %d %d %d", m.stream, m.shard, m.index, m.searched.UnixMilli(), time.Now().UnixNano())
 }
 
 func (m mark) expired() bool { return time.Since(m.issued) > tokenLifetime }
@@ -29,12 +31,14 @@ func (m mark) expired() bool { return time.Since(m.issued) > tokenLifetime }
 func readMark(text string) (_ mark, ok bool) {
 	text, ours := strings.CutPrefix(text, tokenPrefix)
 	parts := strings.Fields(text)
-	if !ours || len(parts) != 4 {
+	if !ours || len(parts) != 5 {
 		return mark{}, false
 	}
 	index, indexErr := strconv.Atoi(parts[2])
-	issued, timeErr := strconv.ParseInt(parts[3], 10, 64)
-	return mark{parts[0], parts[1], index, time.Unix(0, issued)}, indexErr == nil && timeErr == nil && index >= 0
+	searched, searchedErr := strconv.ParseInt(parts[3], 10, 64)
+	issued, issuedErr := strconv.ParseInt(parts[4], 10, 64)
+	m := mark{stream: parts[0], shard: parts[1], index: index, searched: time.UnixMilli(searched), issued: time.Unix(0, issued)}
+	return m, errors.Join(indexErr, searchedErr, issuedErr) == nil && index >= 0
 }
 
 // Locate returns the stream and shard of an iterator or a page token, if an account
