@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -197,7 +197,8 @@ const freshFor = 40 * time.Second
 // denied they make it longer, but only up to MaxBackoff: they go through the old worker's
 // clients, and a new one may have other credentials. It returns false if ctx ends first.
 func (sv *supervisor) pause(ctx context.Context) bool {
-	wait, began := sv.backoff-rand.N(sv.backoff/2), sv.cfg.Clock.Now()
+	began := sv.cfg.Clock.Now()
+	wait := sv.backoff - jitter.Below(sv.backoff/2, began)
 	sv.backoff = min(2*sv.backoff, sv.MaxBackoff)
 	if sv.prober == nil || sv.reporter.standingFailure() == nil {
 		return !sv.await(ctx.Done(), wait)

@@ -9,13 +9,13 @@ package probe
 import (
 	"context"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
 )
 
@@ -59,9 +59,11 @@ func (p *Prober) Wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.woken = true; p.timer == nil && p.lifetime.Err() == nil {
-		p.timer = p.judge.Clock.AfterFunc(minPause+rand.N(maxJitter), p.step)
+		p.timer = p.judge.Clock.AfterFunc(pauseFrom(p.judge.Clock.Now()), p.step)
 	}
 }
+
+func pauseFrom(now time.Time) time.Duration { return minPause + jitter.Below(maxJitter, now) }
 
 // Close ends the probes for good, and lets go of the calls.
 func (p *Prober) Close() {
@@ -90,7 +92,7 @@ func (p *Prober) step() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.timer = nil; p.lifetime.Err() == nil && (p.woken || len(questions.Denied)+len(questions.Leases) > 0) {
-		p.timer = p.judge.Clock.AfterFunc(minPause+rand.N(maxJitter)-p.judge.Clock.Now().Sub(start), p.step)
+		p.timer = p.judge.Clock.AfterFunc(pauseFrom(start)-p.judge.Clock.Now().Sub(start), p.step)
 	}
 }
 
