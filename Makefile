@@ -30,13 +30,13 @@ demo:
 test:
 	go test -race $(TESTFLAGS) ./...
 	go test $(TESTFLAGS) -run '^TestCost' .
-	cd internal/simulation && go test $(TESTFLAGS) -run '^TestSeeds$$' -seeds 40
+	cd internal/simulation && go test $(TESTFLAGS) -seeds 40
 
 FROM := 1
 SEEDS := 1000
 
 simulate:
-	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events)
+	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events) $(if $(RESULTS),-results) $(if $(TWICE),-twice)
 
 test-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/alerts_test.yaml

@@ -2,7 +2,6 @@ package guardtest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"io"
 	"sync/atomic"
 
@@ -37,7 +36,7 @@ func (s *subscription) Read(p []byte) (int, error) {
 }
 
 func (s *subscription) fill() error {
-	frame, err := readFrame(s.upstream)
+	frame, err := wire.ReadFrame(s.upstream)
 	if err == nil {
 		s.pending.Write(frame)
 		s.started = true
@@ -58,18 +57,4 @@ func (s *subscription) fill() error {
 func (s *subscription) Close() error {
 	s.forget()
 	return s.upstream.Close()
-}
-
-// readFrame reads one frame, which begins with its own length.
-func readFrame(r io.Reader) ([]byte, error) {
-	var length [4]byte
-	if _, err := io.ReadFull(r, length[:]); err != nil {
-		return nil, err
-	}
-	frame := bytes.NewBuffer(length[:])
-	rest := int64(binary.BigEndian.Uint32(length[:])) - int64(len(length))
-	if _, err := io.CopyN(frame, r, rest); err != nil {
-		return nil, err
-	}
-	return frame.Bytes(), nil
 }

@@ -9,7 +9,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 )
 
-const throttleRetries = 5
+const (
+	throttleRetries = 5
+	// readInterval keeps empty reads within a shard's five a second.
+	readInterval = 200 * time.Millisecond
+)
 
 // consume reads one shard until anything fails. A later sync may take it again.
 func (w *Worker) consume(s *shard) {
@@ -82,12 +86,20 @@ func (w *Worker) poll(s *shard, from types.StartingPosition) {
 		iterator, throttled = out.NextShardIterator, 0
 		w.process(s, out.Records, iterator == nil)
 		if len(out.Records) == 0 && iterator != nil {
-			time.Sleep(w.Idle)
+			time.Sleep(w.pauseAfter(out))
 		}
 		if w.stopping() || len(lost) > 0 {
 			return
 		}
 	}
+}
+
+// pauseAfter is for an empty read. The KCL rests only at the shard's tip.
+func (w *Worker) pauseAfter(read *kinesis.GetRecordsOutput) time.Duration {
+	if aws.ToInt64(read.MillisBehindLatest) < w.Idle.Milliseconds() {
+		return w.Idle
+	}
+	return readInterval
 }
 
 // renew goes on while the processor hangs, and ends at its first failure, as the KCL's.
@@ -115,19 +127,23 @@ func (w *Worker) subscribe(s *shard, from types.StartingPosition) (next types.St
 	}
 	stream := out.GetStream()
 	defer func() { more = stream.Close() == nil && more }()
-	renewal := func() <-chan time.Time { return time.After(time.Until(s.belief().timeout) - w.Lease/2) }
+	renewal := func() time.Time { return s.belief().timeout.Add(-w.Lease / 2) }
 	if from.Type == types.ShardIteratorTypeAfterSequenceNumber {
 		next = from
 	}
-	for due := renewal(); ; {
-		select {
-		case <-w.stop:
-			return next, false
-		case <-due:
+	// Where several things are ready after a batch, the KCL picks one at random. Here they
+	// have an order, so that a run repeats.
+	for due := renewal(); !w.stopping(); {
+		if !time.Now().Before(due) {
 			if w.take(s) != nil {
 				return next, false
 			}
 			due = renewal()
+			continue
+		}
+		select {
+		case <-w.stop:
+		case <-time.After(time.Until(due)):
 		case event, open := <-stream.Events():
 			batch, ok := event.(*types.SubscribeToShardEventStreamMemberSubscribeToShardEvent)
 			if !open || !ok {
@@ -139,4 +155,5 @@ func (w *Worker) subscribe(s *shard, from types.StartingPosition) (next types.St
 			}
 		}
 	}
+	return next, false
 }

@@ -33,6 +33,9 @@ type Config struct {
 	// Sync is the mean time between shard syncs. Lease is how long a lease lasts,
 	// and Idle the pause after an empty read.
 	Sync, Lease, Idle time.Duration
+	// Checkpointer, unless nil, is the config of the lease table's client. One that the guard
+	// has not wrapped stands for a custom checkpointer.
+	Checkpointer *aws.Config
 	// Seed decides the times of the syncs, and the order in which shards are taken.
 	Seed uint64
 	// Process gets the result of every read, even an empty one.
@@ -82,7 +85,7 @@ func New(awsCfg aws.Config, cfg Config) *Worker {
 	cfg.MaxLeases, cfg.MaxRecords = cmp.Or(cfg.MaxLeases, math.MaxInt16), cmp.Or(cfg.MaxRecords, 10_000)
 	cfg.Sync, cfg.Lease, cfg.Idle = cmp.Or(cfg.Sync, time.Minute), cmp.Or(cfg.Lease, 10*time.Second), cmp.Or(cfg.Idle, time.Second)
 	return &Worker{
-		Config: cfg, aws: awsCfg, kinesis: kinesis.NewFromConfig(awsCfg), dynamodb: dynamodb.NewFromConfig(awsCfg),
+		Config: cfg, aws: awsCfg, kinesis: kinesis.NewFromConfig(awsCfg), dynamodb: dynamodb.NewFromConfig(*cmp.Or(cfg.Checkpointer, &awsCfg)),
 		stop: make(chan struct{}), random: rand.New(rand.NewPCG(cfg.Seed, 0)), shards: map[string]*shard{},
 	}
 }

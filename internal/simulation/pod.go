@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 )
@@ -24,145 +25,169 @@ type pod struct {
 	index   int
 	network *guardtest.Client
 
-	present bool
-	guard   *kclguard.Guard // nil while no guarded process runs
-	worker  *worker         // the latest
-	built   int
-	// refusedSince is, by operation, when the refusals began that no success has followed.
-	refusedSince map[string]time.Duration
-
-	// These last as long as a process.
-	firstRead  map[*shard]time.Duration
-	firstStop  time.Duration   // zero until a new worker has replaced an old one
-	stoppedFor map[string]bool // stuck shards that have not been read since
+	process *process // nil while none runs, or once the pod is told to leave
+	built   int      // workers so far
 }
 
-// worker notes what is done to a worker, and what it does.
-type worker struct {
-	kclguard.Worker
-	world *world
-	pod   *pod
-	name  string
-	life  context.Context // ends with the process
+// process is one run of the application.
+type process struct {
+	*pod
+	began     time.Duration
+	life      context.Context // ends once the process has exited or is killed
+	terminate func()          // asks it to exit, and kills it after the grace period
+	guard     Guard           // nil in an unguarded run
+	worker    *worker         // the latest
 
-	told           time.Duration // to stop
-	running        bool
-	stopped        bool
-	inHand, called int // batches and calls under way
-	lastRecord     time.Duration
-	lastRead       time.Duration
-	lastBatch      time.Duration // its start, or else its end
+	// firstStop is when a worker was first stopped for another to follow, or never.
+	firstStop time.Duration
+	shardsMet map[*shard]*acquaintance
+	// stats is the guard's, at the last sample.
+	stats       kclguard.Stats
+	failedSince time.Duration // or never
+	outOfAction time.Duration // when it last said that it cannot read at all
+	notAlive    int           // liveness probes in a row
+	// owed counts the warnings that the guard should have given, by name.
+	owed map[string]uint64
+}
+
+// acquaintance is what has passed between a process and a shard.
+type acquaintance struct {
+	firstRead time.Duration // or never
+	lastRead  time.Duration
+	newest    int // the newest record that it has finished, or noRecord
+	// stoppedAsStuck is set from a stop for the shard until anybody reads it.
+	stoppedAsStuck bool
+	// seesStill and seesBehind are since when it could have known of each without a break, or never.
+	seesStill, seesBehind time.Duration
+}
+
+func (p *process) met(s *shard) *acquaintance {
+	if p.shardsMet[s] == nil {
+		p.shardsMet[s] = &acquaintance{firstRead: never, newest: noRecord, seesStill: never, seesBehind: never}
+	}
+	return p.shardsMet[s]
 }
 
 func (w *world) newPod(index int) *pod {
-	p := &pod{world: w, index: index, network: guardtest.NewClient(w.backend), refusedSince: map[string]time.Duration{}}
-	for _, f := range w.Faults {
+	p := &pod{world: w, index: index}
+	p.network = guardtest.NewClient(p.delayed(w.account))
+	for i, f := range w.Faults {
 		if f.hits(index) && !f.OnlyIfData {
-			w.at(f.From, func() { w.at(f.From+f.For, p.network.Deny(f.Rule)) })
+			order := time.Duration(i) // the oldest rule answers a call
+			w.at(f.From+order, func() { w.at(f.end()+order, p.network.Deny(f.Rule)) })
 		}
 	}
 	return p
 }
 
-func (p *pod) locked(f func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	f()
+func (p *pod) id() uint64 { return uint64(p.index + 1) }
+
+// processes returns those that an operator expects to be at work.
+func (w *world) processes() (running []*process) {
+	for _, p := range w.pods {
+		if p.process != nil {
+			running = append(running, p.process)
+		}
+	}
+	return running
 }
 
 func (p *pod) live(ctx context.Context) {
 	plan := p.Pods[p.index]
-	wanted, terminate := context.WithCancel(ctx)
-	powered, kill := context.WithCancel(ctx)
-	defer terminate()
-	defer kill()
+	wanted, leave := context.WithCancel(ctx)
+	powered, cutPower := context.WithCancel(ctx)
+	defer leave()
+	defer cutPower()
 	if plan.End > 0 {
-		p.at(plan.End, func() {
-			p.locked(func() { p.present, p.changed = false, p.now() })
+		p.at(plan.End+p.draw(tieBreak, p.id()), func() {
+			p.locked(func() { p.process = nil })
 			if plan.Dies {
-				kill()
+				cutPower()
 			}
-			terminate()
-			time.AfterFunc(gracePeriod, kill)
+			leave()
+			time.AfterFunc(gracePeriod, cutPower)
 		})
 	}
-	for delay := plan.Join; sleep(wanted, delay); delay = restartDelay {
-		life, exit := context.WithCancel(powered)
-		p.locked(func() {
-			p.present, p.firstRead, p.firstStop, p.stoppedFor = wanted.Err() == nil, map[*shard]time.Duration{}, 0, map[string]bool{}
-			p.worker = nil
-		})
-		err := p.runProcess(wanted, life)
-		exit()
+	for delay := plan.Join; sleep(wanted, delay+p.draw(time.Second/4, p.id())); delay = restartDelay {
+		err := p.runProcess(wanted, powered)
 		p.trace(fmt.Sprintf("pod %d exits: %v", p.index, err))
 	}
 }
 
-func (p *pod) runProcess(ctx, life context.Context) error {
-	awsCfg := p.connect(life)
-	if p.mode == Unguarded {
-		k := p.newWorker(life, awsCfg)
-		if err := k.Start(); err != nil {
-			return err
-		}
-		<-ctx.Done()
-		k.Shutdown()
-		return nil
+func (p *pod) runProcess(wanted, powered context.Context) error {
+	ctx, askToExit := context.WithCancel(wanted)
+	life, kill := context.WithCancel(powered)
+	defer askToExit()
+	defer kill()
+	proc := &process{
+		pod:         p,
+		began:       p.now(),
+		life:        life,
+		firstStop:   never,
+		failedSince: never,
+		shardsMet:   map[*shard]*acquaintance{},
+		owed:        map[string]uint64{},
 	}
+	proc.terminate = func() {
+		askToExit()
+		time.AfterFunc(gracePeriod, kill)
+	}
+	if p.mode != Unguarded {
+		proc.guard = p.subject.NewGuard(p.guardConfig())
+		defer proc.guard.Close()
+	}
+	p.locked(func() { p.process = proc })
+	defer p.locked(func() { p.process = nil })
+	return proc.consume(ctx)
+}
 
-	logger := slog.New(slog.DiscardHandler)
+func (p *pod) guardConfig() kclguard.Config {
+	cfg := kclguard.Config{
+		Stream:        p.Worker.Stream,
+		LeaseTable:    p.Worker.LeaseTable,
+		MaxBatchTime:  p.MaxBatchTime,
+		Probe:         p.mode == Recommended,
+		StopWhenStuck: p.mode == Recommended,
+		Clock:         podClock{Clock: clock.Real(), pod: p},
+		Logger:        slog.New(slog.DiscardHandler),
+	}
+	if p.Consumer == Loop {
+		cfg.Profile = detector.Generic()
+	} else {
+		cfg.Profile.ShardSyncInterval = p.Worker.Sync
+	}
+	if p.Consumer == CustomKCL {
+		cfg.LeaseTable = ""
+	}
 	if p.log != nil {
-		logger = slog.New(slog.NewTextHandler(p.log, nil)).With("pod", p.index)
+		cfg.Logger = slog.New(slog.NewTextHandler(p.log, nil)).With("pod", p.index)
 	}
-	guard, err := kclguard.New(kclguard.Config{
-		Stream: p.Worker.Stream, LeaseTable: p.Worker.LeaseTable, Profile: detector.Profile{ShardSyncInterval: p.Worker.Sync},
-		Probe: p.mode == Best, StopWhenStuck: p.mode == Best, Logger: logger,
-	})
-	if err != nil {
-		panic(err)
-	}
-	defer guard.Close()
-	p.locked(func() { p.guard = guard })
-	defer p.locked(func() { p.guard = nil })
-	if p.mode == Defaults {
-		return guard.Run(ctx, p.newWorker(life, guard.Wrap(awsCfg)))
-	}
-	return guard.Supervise(ctx, awsCfg, func(cfg aws.Config) (kclguard.Worker, error) { return p.newWorker(life, cfg), nil }, kclguard.SuperviseConfig{})
+	return cfg
 }
 
-func (p *pod) newWorker(life context.Context, awsCfg aws.Config) *worker {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	k := &worker{world: p.world, pod: p, life: life, name: fmt.Sprintf("pod-%d", p.index), lastBatch: p.now()}
-	if !p.FixedID {
-		k.name += fmt.Sprintf("-%d", p.built)
+func (p *process) consume(ctx context.Context) error {
+	awsCfg := p.connect()
+	switch p.mode {
+	case Unguarded:
+		return p.newWorker(awsCfg).runAlone(ctx)
+	case Defaults:
+		return p.guard.Run(ctx, p.newWorker(p.guard.Wrap(awsCfg)).forGuard())
+	default:
+		build := func(watched aws.Config) (kclguard.Worker, error) { return p.newWorker(watched).forGuard(), nil }
+		return p.guard.Supervise(ctx, awsCfg, build, kclguard.SuperviseConfig{RestartOnError: p.Consumer == Loop})
 	}
-	if old := p.worker; old != nil {
-		if old.running {
-			p.violate(Overlap, old.name+" still ran when its successor was built")
-		}
-		if p.firstStop == 0 {
-			p.firstStop = old.told
-		}
-	}
-	cfg := p.Worker
-	cfg.WorkerID, cfg.Process, cfg.Seed = k.name, k.process, p.Seed<<16|uint64(p.index<<12+p.built)
-	k.Worker = p.build(k.markCalls(awsCfg), cfg)
-	p.worker, p.changed = k, p.now()
-	p.built++
-	return k
 }
 
-func (k *worker) Start() error {
-	err := k.Worker.Start()
-	k.pod.locked(func() { k.running = err == nil })
-	k.world.trace(fmt.Sprintf("%s starts: %v", k.name, err))
-	return err
-}
-
-func (k *worker) Shutdown() {
-	k.world.judgeStop(k)
-	k.Worker.Shutdown()
-	k.pod.locked(func() { k.running, k.stopped = false, true })
-	k.world.trace(k.name + " has stopped")
+// probeLiveness replaces a process that has failed two probes in a row.
+func (p *process) probeLiveness() {
+	if p.guard.Alive() {
+		p.notAlive = 0
+		return
+	}
+	p.notAlive++
+	if p.notAlive == 2 {
+		p.note(fmt.Sprintf("pod %d fails its liveness probe", p.index))
+		p.process = nil
+		p.terminate()
+	}
 }

@@ -10,18 +10,23 @@ import (
 )
 
 var (
-	from  = flag.Uint64("from", 1, "the first seed")
-	seeds = flag.Uint64("seeds", 0, "how many seeds to run")
-	trace = flag.Bool("events", false, "print the events of every run")
+	from    = flag.Uint64("from", 1, "the first seed")
+	seeds   = flag.Uint64("seeds", 0, "how many seeds to run")
+	trace   = flag.Bool("events", false, "print the events of every run")
+	results = flag.Bool("results", false, "print a line for each run")
+	twice   = flag.Bool("twice", false, "play each seed again, and count those that repeat exactly")
 )
 
 func TestSeeds(t *testing.T) {
 	if *seeds == 0 {
 		t.Skip("make simulate runs this")
 	}
-	sweep := simulation.Sweep{From: *from, Seeds: *seeds, Build: simulation.Model, Progress: os.Stdout}
+	sweep := simulation.Sweep{From: *from, Seeds: *seeds, Subject: simulation.Models(), Twice: *twice, Progress: os.Stdout}
 	if *trace {
 		sweep.Trace = os.Stdout
+	}
+	if *results {
+		sweep.Results = os.Stdout
 	}
 	fmt.Print(sweep.Run(t))
 }

@@ -4,6 +4,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -75,4 +76,18 @@ func frame(messageType, name string, payload []byte) []byte {
 		panic(err) // only for a name of over 32 KiB
 	}
 	return buf.Bytes()
+}
+
+// ReadFrame reads one frame, which begins with its own length.
+func ReadFrame(r io.Reader) ([]byte, error) {
+	var length [4]byte
+	if _, err := io.ReadFull(r, length[:]); err != nil {
+		return nil, err
+	}
+	frame := bytes.NewBuffer(length[:])
+	rest := int64(binary.BigEndian.Uint32(length[:])) - int64(len(length))
+	if _, err := io.CopyN(frame, r, rest); err != nil {
+		return nil, err
+	}
+	return frame.Bytes(), nil
 }

@@ -1,0 +1,233 @@
+package simulation
+
+// A shard that stands still or falls behind must be named, if any process can know.
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/health"
+)
+
+const (
+	// silence is how long a process may know of a shard that stands still, and not name it.
+	silence = 20 * time.Minute
+	// flicker is how long a shard that is already known to fall behind may go unnamed.
+	flicker = 2 * time.Minute
+	// lagTolerance is by how much a lag may be understated.
+	lagTolerance = 5 * time.Minute
+	retention    = 24 * time.Hour
+)
+
+// The ways in which a shard stands still.
+const (
+	InABatch        Situation = "its reader hangs"
+	InItsLast       Situation = "its reader hangs in its last batch"
+	InACrashLoop    Situation = "every reader fails on one record"
+	AfterARestart   Situation = "a restart has not cured it"
+	BehindItsParent Situation = "its parent is never marked finished"
+	NotReleased     Situation = "its lease was not released"
+	WithNoReader    Situation = "it has no reader"
+)
+
+// The ways in which a shard falls behind. Its lag is judged by the last two.
+const (
+	InReplays     Situation = "it is read from its start again and again"
+	InBursts      Situation = "its records come in bursts"
+	ChangingHands Situation = "it changes hands"
+	InLongBatches Situation = "its batches outlast their iterators"
+	WithFanOut    Situation = "with fan-out"
+	WithPolling   Situation = "with polling"
+)
+
+// Why a process cannot know that a shard stands still.
+const (
+	HeldByAPeer  BlindSpot = "a shard stood still, under a lease that looked healthy"
+	AtLeaseLimit BlindSpot = "a shard stood still, with every worker at its lease limit"
+	StillTaking  BlindSpot = "a shard stood still, with every worker busy taking others"
+	NoLeaseSeen  BlindSpot = "a shard stood still with no reader, and its lease out of sight"
+)
+
+func (w *world) checkStandstill(s *shard) {
+	still := w.stillFor(s)
+	for _, p := range w.processes() {
+		met := p.met(s)
+		if still <= sampleEvery+w.Worker.Idle || p.blindTo(s) != "" {
+			met.seesStill = never
+		} else {
+			met.seesStill = min(met.seesStill, w.now())
+		}
+	}
+	if still <= silence || w.named(s) {
+		return
+	}
+
+	for _, p := range w.witnesses(s) {
+		if p.since(p.outOfAction) > retake {
+			w.violate(SilentShard, p.howStill(s), fmt.Sprintf("%s has not moved for %v, and pod %d is %s", s.id, still.Round(time.Second), p.index, p.stats.State))
+		}
+	}
+	running := w.processes()
+	if len(running) > 0 && !slices.ContainsFunc(running, func(p *process) bool { return p.blindTo(s) == "" }) {
+		w.waive(running[0].blindTo(s))
+	}
+}
+
+// witnesses returns the processes that have long been able to see that the shard stands still.
+func (w *world) witnesses(s *shard) []*process {
+	return slices.DeleteFunc(w.processes(), func(p *process) bool { return p.met(s).seesStill > w.now()-silence })
+}
+
+// blindTo returns why the process's own calls cannot show that the shard stands still, if they cannot.
+func (p *process) blindTo(s *shard) BlindSpot {
+	k := p.worker
+	r, lately := k.reading(s), 5*p.Worker.Sync
+	rereadsParent := slices.ContainsFunc(s.parents, func(parent *shard) bool { return p.since(p.met(parent).lastRead) < lately })
+	switch {
+	case r.batches > 0 || p.met(s).stoppedAsStuck || p.Consumer == Loop || rereadsParent:
+		return ""
+	case p.Consumer == CustomKCL:
+		return NoLeaseSeen
+	case r.ownsIt:
+		return ""
+	case p.since(k.lastOpened) < lately: // at each sync it stops at the first lease that it can take
+		return StillTaking
+	case p.Worker.MaxLeases > 0 && p.since(r.lastLook) > lately:
+		return AtLeaseLimit
+	case !p.fanOut() && p.inHand(s): // a polling reader renews its lease while it hangs
+		return HeldByAPeer
+	default:
+		return ""
+	}
+}
+
+// isOutOfAction reports whether the process says that it cannot read at all.
+func (p *process) isOutOfAction() bool {
+	failsEverywhere := func(problem health.Problem) bool {
+		return problem.Shard == "" && problem.Symptom == "" && problem.Code != "" && problem.Role != detector.Absorbed
+	}
+	return p.stats.State == health.Failed || slices.ContainsFunc(p.stats.Problems, failsEverywhere)
+}
+
+// named reports whether any process names the shard, or a parent that holds it up, with a remedy.
+func (w *world) named(s *shard) bool {
+	return slices.ContainsFunc(w.processes(), func(p *process) bool {
+		return p.names(s) || slices.ContainsFunc(s.parents, p.names)
+	})
+}
+
+func (p *process) names(s *shard) bool {
+	isAbout := func(problem health.Problem) bool { return problem.Shard == s.id && problem.Remedy != "" }
+	if slices.ContainsFunc(p.stats.Problems, isAbout) || p.stats.Failure != nil && isAbout(*p.stats.Failure) {
+		return true
+	}
+	// A status lists only so many problems. The rest are in the shards' rows.
+	return len(p.stats.MoreProblems) > 0 && p.row(s).State == health.ShardUnread
+}
+
+func (p *process) row(s *shard) health.Shard {
+	for _, row := range p.guard.Shards() {
+		if row.Shard == s.id {
+			return row
+		}
+	}
+	return health.Shard{}
+}
+
+func (p *process) howStill(s *shard) Situation {
+	inHand := p.worker.reading(s).batches > 0
+	switch {
+	case p.Bug == FailsAlways && s.blockedBy != noRecord:
+		return InACrashLoop
+	case inHand && s.closed():
+		return InItsLast
+	case inHand:
+		return InABatch
+	case p.Bug == NoShardEnd && len(s.parents) > 0:
+		return BehindItsParent
+	case p.met(s).stoppedAsStuck:
+		return AfterARestart
+	case p.worker.reading(s).ownsIt:
+		return NotReleased
+	default:
+		return WithNoReader
+	}
+}
+
+// checkCure is made at the end of a run, long after the last fault. Then `failed` is no excuse,
+// unless the old worker's processor hangs: only a new process helps, and the status says so.
+func (w *world) checkCure(s *shard) {
+	if w.stillFor(s) <= silence || w.named(s) {
+		return
+	}
+	for _, p := range w.witnesses(s) {
+		if !p.waitsForAHungWorker() {
+			w.violate(NoCure, p.howStill(s), fmt.Sprintf("%s is still not read, and pod %d is %s", s.id, p.index, p.stats.State))
+		}
+	}
+}
+
+func (w *world) checkFallingBehind(s *shard) {
+	unnamed := !s.ended && w.fallsBehind(s) && w.stillFor(s) < w.batchLimit() && !w.named(s)
+	for _, p := range w.processes() {
+		// It takes a process that has seen the lag both before and lately.
+		met := p.met(s)
+		knows := met.firstRead < w.now()-2*trendSpan && w.since(met.lastRead) < trendSpan/2
+		if !unnamed || !knows || p.isOutOfAction() {
+			met.seesBehind = never
+			continue
+		}
+		met.seesBehind = min(met.seesBehind, w.now())
+		if w.since(met.seesBehind) > flicker {
+			w.violate(SilentLag, w.howBehind(), fmt.Sprintf("%s is %v behind, and pod %d is %s", s.id, w.lag(s).Round(time.Second), p.index, p.stats.State))
+		}
+	}
+}
+
+func (w *world) howBehind() Situation {
+	switch {
+	case w.fanOut():
+		return WithFanOut
+	case w.Checkpoints == Never && w.Worker.FromStart:
+		return InReplays
+	case w.Burst > 0:
+		return InBursts
+	case len(w.Pods) > 1:
+		return ChangingHands
+	case time.Duration(w.Worker.MaxRecords)*max(w.PerRecord, w.slowRecord())+w.Batch > 5*time.Minute:
+		return InLongBatches
+	default:
+		return WithPolling
+	}
+}
+
+// checkLags holds what a process says of a shard against the record that its worker has in hand.
+func (p *process) checkLags() {
+	if p.stats.State == health.Failed {
+		return
+	}
+	situation := WithPolling
+	if p.fanOut() {
+		situation = WithFanOut
+	}
+	for _, s := range p.shards {
+		r := p.worker.reading(s)
+		if r.batches == 0 || r.record >= len(s.records) || s.ended {
+			continue
+		}
+		age := p.since(s.records[r.record].put)
+		if age <= lagTolerance {
+			continue
+		}
+		if said := p.row(s).LagSeconds; said != nil && *said < (age-lagTolerance).Seconds() {
+			p.violate(WrongLag, situation, fmt.Sprintf("pod %d gives %s a lag of %.0f s, with a record in hand that is %v old", p.index, s.id, *said, age.Round(time.Second)))
+		}
+		for _, problem := range p.stats.Problems {
+			if problem.Shard == s.id && time.Until(problem.ExpiresAt) > retention-age+lagTolerance {
+				p.violate(WrongLag, situation, fmt.Sprintf("pod %d has %s expire too late", p.index, s.id))
+			}
+		}
+	}
+}
