@@ -82,7 +82,8 @@ func (k *worker) noteOutcome(operation string, err error) {
 }
 
 func (k *worker) noteDenial(fault int) {
-	if k.denials[fault] == nil {
+	// A worker that has not made the call for so long was a standby meanwhile.
+	if old := k.denials[fault]; old == nil || k.since(old.last) > stopWithin/2 && !k.Faults[fault].OnlyIfData {
 		k.denials[fault] = &span{first: k.now(), last: k.now()}
 	}
 	denials := k.denials[fault]

@@ -19,11 +19,13 @@ var Known = []KnownBreach{
 	{Check: MissedStop, Situation: BetweenRecords, Seed: 2740},
 	{Check: WrongStop, Situation: AsHung, Consumer: Loop, Seed: 1719},
 	{Check: WrongStop, Situation: AsHung, Consumer: KCL, Seed: 3810},
+	{Check: WrongStop, Situation: AsLockedOut, Consumer: CustomKCL, Seed: 2484},
 	{Check: RestartLoop, Situation: AsHung, Seed: 1368},
 
 	{Check: SilentShard, Situation: InABatch, Consumer: CustomKCL, Seed: 1382},
 	{Check: SilentShard, Situation: InItsLast, Consumer: CustomKCL, Seed: 1857},
 	{Check: SilentShard, Situation: InItsLast, Consumer: Loop, Seed: 1263},
+	{Check: SilentShard, Situation: OpenedAgain, Seed: 2311},
 	{Check: SilentShard, Situation: InACrashLoop, Seed: 1031},
 	{Check: SilentShard, Situation: WithNoReader, Consumer: Loop, Seed: 1155},
 	{Check: SilentShard, Situation: BehindItsParent, Seed: 1053},

@@ -25,6 +25,7 @@ const (
 const (
 	InABatch        Situation = "its reader hangs"
 	InItsLast       Situation = "its reader hangs in its last batch"
+	OpenedAgain     Situation = "it is opened again and again at a record that hangs"
 	InACrashLoop    Situation = "every reader fails on one record"
 	AfterARestart   Situation = "a restart has not cured it"
 	BehindItsParent Situation = "its parent is never marked finished"
@@ -54,7 +55,9 @@ func (w *world) checkStandstill(s *shard) {
 	still := w.stillFor(s)
 	for _, p := range w.processes() {
 		met := p.met(s)
-		if still <= sampleEvery+w.Worker.Idle || p.blindTo(s) != "" {
+		// A new worker cannot know that it will hang where an earlier process did.
+		startsAfresh := p.stats.State == health.Failed && p.worker.batches == 0 && !met.stoppedAsStuck
+		if still <= sampleEvery+w.Worker.Idle || startsAfresh || p.blindTo(s) != "" {
 			met.seesStill = never
 		} else {
 			met.seesStill = min(met.seesStill, w.now())
@@ -141,6 +144,8 @@ func (p *process) howStill(s *shard) Situation {
 	switch {
 	case p.Bug == FailsAlways && s.blockedBy != noRecord:
 		return InACrashLoop
+	case inHand && p.Bug == HangsAlways && p.worker.reading(s).batches > 1:
+		return OpenedAgain
 	case inHand && s.closed():
 		return InItsLast
 	case inHand:

@@ -36,7 +36,7 @@ const (
 func (w *world) noteHealth() {
 	faulty := slices.ContainsFunc(w.Faults, func(f Fault) bool { return f.From <= w.now() && w.since(f.end()) < sampleEvery })
 	for _, s := range w.shards {
-		if faulty || w.stillFor(s) > retake && !w.inHand(s) {
+		if faulty || s.firstRead == never || w.stillFor(s) > retake && !w.inHand(s) {
 			s.pausedAt = w.now()
 		}
 		if faulty || !w.isWell(s) {

@@ -55,6 +55,9 @@ func (w *world) needs(operation string) need {
 		if w.Consumer == KCL {
 			return toRead
 		}
+		if w.Consumer == Loop && operation == "GetItem" { // it reads every checkpoint as it lists
+			return toFindShards
+		}
 	}
 	return notAtAll
 }
