@@ -17,8 +17,7 @@ import (
 )
 
 func TestCostOfAHealthyCallIsThatOfAnEmptyMiddleware(t *testing.T) {
-	counting := &awstest.CountingClock{Clock: clock.NewFake(time.Unix(0, 0))}
-	r := newRig(t, func(c *kclguard.Config) { c.Clock = counting })
+	r := newRig(t, func(c *kclguard.Config) { c.Clock = clock.NewFake(time.Unix(0, 0)) })
 	floor := awstest.NewClients(sdkconfig.With(r.aws, awstest.Floor))
 	allocations := func(clients awstest.Clients, operation string) float64 {
 		return testing.AllocsPerRun(200, func() { _ = clients.Call(t.Context(), operation) })
@@ -26,24 +25,20 @@ func TestCostOfAHealthyCallIsThatOfAnEmptyMiddleware(t *testing.T) {
 
 	for _, before := range []func(){func() {}, func() { r.deny("Scan"); r.call("Scan") }} {
 		before()
-		counting.Readings = 0
 		for _, operation := range []string{"GetRecords", "PutItem"} {
 			assert.LessOrEqual(t, allocations(r.clients, operation), allocations(floor, operation))
 		}
-		assert.Zero(t, counting.Readings)
 	}
 }
 
-func TestCostOfFollowingShardsIsNoAllocationAndNoClock(t *testing.T) {
+func TestCostOfFollowingShardsIsNoAllocation(t *testing.T) {
 	for name, edit := range map[string]func(*kclguard.Config){"watching": goKCL, "probing": probing} {
 		t.Run(name, func(t *testing.T) {
 			const shards = 1000
-			counting := &awstest.CountingClock{Clock: clock.NewFake(time.Unix(0, 0))}
-			r := newRig(t, edit, func(c *kclguard.Config) { c.Clock = counting })
+			r := newRig(t, edit, func(c *kclguard.Config) { c.Clock = clock.NewFake(time.Unix(0, 0)) })
 			traffic := awstest.NewTraffic(r.Wrap(r.aws), 0, shards)
 			traffic.List()
 			traffic.Open()
-			counting.Readings = 0
 
 			assert.Zero(t, testing.AllocsPerRun(50, func() {
 				traffic.List()
@@ -54,7 +49,6 @@ func TestCostOfFollowingShardsIsNoAllocationAndNoClock(t *testing.T) {
 					traffic.Checkpoint(n)
 				}
 			}))
-			assert.Zero(t, counting.Readings)
 			assert.Equal(t, shards, r.Status().Progress.ShardsReading)
 		})
 	}

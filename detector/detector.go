@@ -28,9 +28,8 @@ func New(cfg Config) (_ *Detector, err error) {
 	return d, nil
 }
 
-// Observe records the outcome of a call. An authorized call allocates nothing, and
-// reads no clock unless an essential or discovery call is denied. After the verdict
-// or Close, Observe does nothing.
+// Observe records the outcome of a call. An authorized call allocates nothing. After
+// the verdict or Close, Observe does nothing.
 func (d *Detector) Observe(o Observation) {
 	d.judge.Observe(&judge.Observation{
 		Call: judge.Call(o.Call), Outcome: judge.Outcome(o.Outcome), Class: o.Class, Err: o.Err, Shard: o.Shard, Probe: o.Probe,

@@ -11,7 +11,6 @@ import (
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/awstest"
 )
 
 func TestOnChangeTellsOfNewsAndNotOfEveryDenial(t *testing.T) {
@@ -76,14 +75,11 @@ func TestTheProfileIsCopied(t *testing.T) {
 	assert.False(t, r.Needs(detector.Kinesis))
 }
 
-func TestAHealthyCallAllocatesNothingAndReadsNoClock(t *testing.T) {
-	counting := &awstest.CountingClock{Clock: clock.NewFake(epoch)}
-	r := newRig(t, func(c *detector.Config) { c.Clock = counting })
+func TestAHealthyCallAllocatesNothing(t *testing.T) {
+	r := newRig(t)
 	for _, before := range []func(){func() {}, func() { r.deny(scan) }, func() { r.deny(putItem); r.succeed(putItem) }} {
 		before()
-		counting.Readings = 0
 		assert.Zero(t, testing.AllocsPerRun(100, func() { r.succeed(getRecords); r.succeed(putItem) }))
-		assert.Zero(t, counting.Readings)
 	}
 }
 

@@ -100,7 +100,7 @@ kclguard_shards_reading{lease_table="orders-app",stream="orders"} 2
 kclguard_shards_stuck{lease_table="orders-app",stream="orders"} 0
 # HELP kclguard_last_read_timestamp_seconds Unix time of the last successful read.
 # TYPE kclguard_last_read_timestamp_seconds gauge
-kclguard_last_read_timestamp_seconds{lease_table="orders-app",stream="orders"} 1001
+kclguard_last_read_timestamp_seconds{lease_table="orders-app",stream="orders"} 1000
 # HELP kclguard_last_checkpoint_timestamp_seconds Unix time of the last checkpoint.
 # TYPE kclguard_last_checkpoint_timestamp_seconds gauge
 kclguard_last_checkpoint_timestamp_seconds{lease_table="orders-app",stream="orders"} 1010
@@ -127,8 +127,8 @@ func TestAShardInTroubleShowsItsLagAndItsDeadline(t *testing.T) {
 			{"shards_open", "Shards that are there to be read, by this worker or a peer.", "3"},
 			{"shards_unread", "Open shards that are known to have no reader.", "0"},
 			{"lag_seconds", "The greatest lag of the shards that the worker reads.", "0"},
-			{"oldest_read_timestamp_seconds", "Unix time of the last read of the shard that the worker has left longest.", "946684801"},
-			{"expiry_timestamp_seconds", "Unix time at which the oldest record of a shard in trouble leaves the stream.", "946771201"},
+			{"oldest_read_timestamp_seconds", "Unix time of the last read of the shard that the worker has left longest.", "946684800"},
+			{"expiry_timestamp_seconds", "Unix time at which the oldest record of a shard in trouble leaves the stream.", "946771200"},
 		} {
 			names = append(names, "kclguard_"+m[0])
 			fmt.Fprintf(&want, "# HELP kclguard_%s %s\n# TYPE kclguard_%[1]s gauge\nkclguard_%[1]s{lease_table=\"\",stream=\"orders\"} %[3]s\n", m[0], m[1], m[2])

@@ -3,8 +3,6 @@ package awstest
 import (
 	"testing/synctest"
 	"time"
-
-	"github.com/kclguard/kclguard/clock"
 )
 
 // Pass lets virtual time pass in a synctest bubble, and then lets every goroutine
@@ -13,16 +11,4 @@ func Pass(d time.Duration) {
 	synctest.Wait()
 	<-time.After(d)
 	synctest.Wait()
-}
-
-// CountingClock counts its readings.
-type CountingClock struct {
-	clock.Clock
-	Readings int
-}
-
-// Now counts, and reads the clock.
-func (c *CountingClock) Now() time.Time {
-	c.Readings++
-	return c.Clock.Now()
 }

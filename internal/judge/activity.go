@@ -1,34 +1,9 @@
 package judge
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
-
-// news is what has happened since the last tick, to a worker or to a shard.
-type news uint16
-
-const (
-	called       news = 1 << iota // a call was made, or was about the shard
-	wasRead                       // a read has succeeded
-	readFailed                    // a read has failed
-	readUntraced                  // a read has succeeded on a shard that cannot be told
-	checkpointed                  // a checkpoint was saved
-	stoodBy                       // something has shown that peers may do the reading
-	cameBack                      // the shard's reader has shown that it does not hang
-	toldLag                       // a read has given the shard's lag
-	gotRecords                    // a read has returned records, and no checkpoint has followed
-	leaseSeen                     // the shard's lease was read
-	leaseProbed                   // a probe has tried to read it
-	hadNoReader                   // something has shown that nobody reads the shard
-)
-
-func (n news) stamp(flag news, at *instant, now instant) {
-	if n&flag != 0 {
-		*at = now
-	}
-}
 
 // worker is what the present worker has been doing, on the whole.
 type worker struct {
@@ -36,7 +11,6 @@ type worker struct {
 	verdict    *Verdict
 	lastDenial Streak // for Blame, in case its streak has ended
 
-	news                                                    news
 	began, lastCall, lastRead, lastFailedRead, lastUntraced instant
 	lastStandby                                             instant
 
@@ -61,7 +35,7 @@ type worker struct {
 // noteActivity takes in a call to the consumer's own stream or tables, and returns the
 // shard that it was about, if any.
 func (j *Judge) noteActivity(o *Observation) (about *shard) {
-	w := &j.worker
+	w, now := &j.worker, j.now
 	if o.Shard != "" {
 		about = j.shards.get(o.Shard)
 	}
@@ -74,52 +48,53 @@ func (j *Judge) noteActivity(o *Observation) (about *shard) {
 		j.shards.inSight = j.shards.inSight || j.Role(o.Call) == Essential
 		// That is how harlow's consumer groups and kinsumer share shards out.
 		if op := o.Call.Operation; o.Outcome == Authorized && (op == "UpdateItem" || op == "Query" || op == "Scan") {
-			w.news |= stoodBy
+			w.lastStandby = now
 		}
 	case o.Outcome == Subscribed:
 		w.subscriptions, w.fanOut = w.subscriptions+1, true
-		w.news |= wasRead
+		j.noteRead()
 	case o.Outcome == Unsubscribed:
 		w.subscriptions--
 	case o.Outcome == Delivered, o.Outcome.allowed() && o.Call.Operation == getRecords:
-		if w.news |= wasRead; about == nil {
-			w.news |= readUntraced
+		if j.noteRead(); about == nil {
+			w.lastUntraced = now
 		}
 	case o.Outcome.failed() && about != nil:
-		w.news |= readFailed
+		w.lastFailedRead = now
 	}
 	if o.Outcome == Denied && o.Call.Operation == getRecords {
-		j.stamp(j.Clock.Now())
 		w.readDenied = true
 	}
 	if about != nil {
-		about.noteOutcome(o)
+		j.noteOutcome(about, o)
 	}
 	return about
 }
 
-func (j *Judge) stamp(t time.Time) {
-	w, now := &j.worker, j.instant(t)
-	working := w.working()
-	if w.news&wasRead != 0 && !w.readDenied && w.lastRead != 0 {
-		w.longestPause = max(w.longestPause, now-w.lastRead)
+func (j *Judge) noteRead() {
+	w := &j.worker
+	if !w.readDenied && w.lastRead != 0 {
+		w.longestPause = max(w.longestPause, j.now-w.lastRead)
 	}
-	if w.news&wasRead != 0 {
-		j.lastRead, w.lastRead, w.lastReading, w.readDenied = now, now, t, false
-	}
+	j.lastRead, w.lastRead, w.lastReading, w.readDenied = j.now, j.now, j.time(j.now), false
+}
+
+// extendToNow notes that what lasts, such as a hold on a shard, has lasted until t.
+func (j *Judge) extendToNow(t time.Time) {
+	w := &j.worker
 	if w.holding || w.subscriptions > 0 {
 		w.lastReading, w.lastSignOfLife = t, t
 	}
 	if j.standby {
-		w.lastStandby = now
+		w.lastStandby = j.now
 	}
-	w.news.stamp(called, &w.lastCall, now)
-	w.news.stamp(readFailed, &w.lastFailedRead, now)
-	w.news.stamp(readUntraced, &w.lastUntraced, now)
-	w.news.stamp(stoodBy, &w.lastStandby, now)
-	w.news.stamp(checkpointed, &j.lastCheckpoint, now)
-	w.news, w.began, j.watch.since = 0, cmp.Or(w.began, now), cmp.Or(j.watch.since, now)
-	j.changed = j.changed || working != w.working()
+}
+
+// readClock sets the time of all that follows under the lock.
+func (j *Judge) readClock() time.Time {
+	now := j.Clock.Now()
+	j.now = j.instant(now)
+	return now
 }
 
 // working reports whether the worker has read, or has shown itself to be a standby.

@@ -5,11 +5,10 @@
 // It answers two questions. Has AWS locked the consumer out? That is lockout.go, in the
 // order of docs/rule.md. Is every shard moving? That is progress.go, in the order of
 // docs/progress.md.
-//
-// A healthy call reads no clock. It only sets flags, which the next tick turns into times.
 package judge
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -35,6 +34,8 @@ type Judge struct {
 	number int // of the present worker
 	worker worker
 
+	now     instant
+	working bool // at the last change
 	closed  bool
 	timer   clock.Timer
 	changed bool
@@ -57,6 +58,7 @@ func (j *Judge) Observe(o *Observation) {
 	if j.frozen() || !o.Probe && (j.worker.over || o.Worker != j.number) {
 		return
 	}
+	now := j.readClock()
 	j.wake()
 	own := j.Owns(o.Call) || o.Event == LeaseProbed
 	if !o.Probe {
@@ -65,7 +67,8 @@ func (j *Judge) Observe(o *Observation) {
 	var about *shard
 	switch {
 	case o.Outcome == Untraced:
-		j.worker.news |= wasRead | readUntraced
+		j.noteRead()
+		j.worker.lastUntraced = j.now
 		return
 	case own && (!o.Probe || o.Event == LeaseProbed):
 		about = j.noteActivity(o)
@@ -75,13 +78,7 @@ func (j *Judge) Observe(o *Observation) {
 	if o.Outcome == NoOutcome || o.Event == LeaseProbed {
 		return
 	}
-	if !o.Outcome.troubled() && !o.Probe && !j.awaited.pending() && !slices.ContainsFunc(j.streaks, (*streak).threatens) {
-		j.onSuccess(o)
-		return
-	}
-
-	now := j.Clock.Now()
-	j.stamp(now)
+	j.extendToNow(now)
 	if own && !o.Probe && j.isSignOfLife(o, about) {
 		j.worker.lastSignOfLife = now
 	}
@@ -108,7 +105,8 @@ func (j *Judge) Begin(restart bool) int {
 	} else {
 		j.shards, j.watch = shards{byID: map[string]*shard{}}, watch{expected: true, since: j.instant(j.Clock.Now())}
 	}
-	j.number, j.worker = j.number+1, worker{}
+	j.number, j.worker, j.working = j.number+1, worker{}, false
+	j.readClock()
 	j.wake()
 	return j.number
 }
@@ -129,8 +127,8 @@ func (j *Judge) End() {
 
 func (j *Judge) end() {
 	if !j.worker.over {
-		now := j.Clock.Now()
-		j.stamp(now)
+		now := j.readClock()
+		j.extendToNow(now)
 		j.stopShards(j.instant(now))
 		j.worker.over = true
 	}
@@ -150,7 +148,8 @@ func (j *Judge) SetStandby(standby bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.standby = standby
-	j.worker.news |= stoodBy
+	j.readClock()
+	j.worker.lastStandby = j.now
 	j.wake()
 }
 
@@ -165,8 +164,8 @@ func (j *Judge) stopIdleTimer() {
 
 // unlock releases the lock, and then tells of what has changed under it.
 func (j *Judge) unlock() {
-	changed := j.changed
-	j.changed = false
+	changed := j.changed || j.working != j.worker.working()
+	j.changed, j.working = false, j.worker.working()
 	j.stopIdleTimer()
 	j.mu.Unlock()
 	if changed {
@@ -176,7 +175,7 @@ func (j *Judge) unlock() {
 
 // wake notes a call, and sets the ticks going.
 func (j *Judge) wake() {
-	j.worker.news |= called
+	j.worker.lastCall, j.worker.began, j.watch.since = j.now, cmp.Or(j.worker.began, j.now), cmp.Or(j.watch.since, j.now)
 	if j.timer == nil && !j.closed {
 		j.timer = j.Clock.AfterFunc(j.tickInterval(), j.tick)
 	}
@@ -191,8 +190,8 @@ func (j *Judge) tick() {
 	if j.timer = nil; j.frozen() {
 		return
 	}
-	now := j.Clock.Now()
-	j.stamp(now)
+	now := j.readClock()
+	j.extendToNow(now)
 	j.expire(now)
 	pending := len(j.streaks) > 0
 	if !j.worker.over {

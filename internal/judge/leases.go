@@ -25,7 +25,7 @@ func (j *Judge) leaseTable() string { return cmp.Or(j.LeaseTable, j.shards.table
 func (j *Judge) applyLease(s *shard, o *Observation) {
 	t, takes := &j.shards, o.Event == LeaseTaken || o.Event == LeaseMissed
 	if o.Event == Checkpointed {
-		j.worker.news |= checkpointed
+		j.lastCheckpoint = j.now
 	}
 	switch table := j.leaseTable(); {
 	case t.mixed || takes && o.Lease.Owner == "": // some other item
@@ -43,33 +43,33 @@ func (j *Judge) applyLease(s *shard, o *Observation) {
 	case LeaseRead:
 		// A child that polls its parent's lease tells the worker nothing.
 		if j.see(s, o.Lease); !s.awaited() || !t.isWorker(o.Lease.Owner) {
-			s.news |= called
+			s.lastCall = j.now
 			s.believe()
 		}
 	case LeaseScanned:
 		j.seeScanned(s, o.Lease)
 		s.believe()
 	case LeaseProbed:
-		if s.news |= leaseProbed; o.Outcome != Errored {
+		if s.lastProbe, s.toProbe = j.now, false; o.Outcome != Errored {
 			j.see(s, o.Lease)
 		}
 	case LeaseTaken:
 		s.lease.Owner, s.lease.Timeout, s.believed = o.Lease.Owner, o.Lease.Timeout, o.Lease.Owner
 		s.lease.Checkpoint = cmp.Or(o.Lease.Checkpoint, s.lease.Checkpoint)
 		s.hold = [...]hold{away: taken, taken: taken, held: held, unleased: taken}[s.hold]
-		s.news |= called
+		s.lastCall = j.now
 	case LeaseMissed:
 		s.believe()
-		s.news |= called
+		s.lastCall = j.now
 	case LeaseDropped:
 		if s.ended && !s.finished {
-			s.unmarked.note(j.instant(j.Clock.Now()))
+			s.unmarked.note(j.now)
 		}
 		s.hold, s.ended, s.lease.Owner, s.believed = away, false, "", ""
-		s.news |= called
+		s.lastCall = j.now
 		j.forgetExpiredIterator()
 	default:
-		s.noteCheckpoint(o)
+		j.noteCheckpoint(s, o)
 	}
 }
 
@@ -78,12 +78,12 @@ func (j *Judge) see(s *shard, l Lease) {
 	renewed := l.Timeout != s.lease.Timeout && l.Timeout != ""
 	// The Go KCL goes by its memory where a lease has no checkpoint.
 	s.lease, s.finished = l, l.Checkpoint == shardEnd || l.Checkpoint == "" && s.markedEnd
-	s.news |= leaseSeen
+	s.lastSeen = j.now
 	if renewed && !j.shards.isWorker(l.Owner) { // a peer has had it meanwhile
 		s.noReader, s.neglected = span{}, 0
 	}
 	if s.hold == away || s.hold == unleased {
-		s.news |= hadNoReader // unless the next tick finds that a peer has it
+		s.noReader.note(j.now) // unless the next tick finds that a peer has it
 	}
 }
 
@@ -109,16 +109,15 @@ func (s *shard) believe() {
 	}
 }
 
-func (s *shard) noteCheckpoint(o *Observation) {
+func (j *Judge) noteCheckpoint(s *shard, o *Observation) {
 	at := o.Lease.Checkpoint
 	s.markedEnd = at == shardEnd
-	if s.news |= called; at != s.checkpoint && at != shardEnd && at != "" {
+	if s.lastCall = j.now; at != s.checkpoint && at != shardEnd && at != "" {
 		s.checkpoint = at
-		s.news |= cameBack
+		s.lastBack = j.now
 	}
 	if o.Event == Checkpointed {
 		s.lease.Checkpoint, s.finished, s.unsaved = at, at == shardEnd, 0
-		s.news &^= gotRecords
 	}
 }
 

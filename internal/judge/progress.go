@@ -62,11 +62,10 @@ func (j *Judge) checkProgress(now instant) (pending bool) {
 	j.changed = j.changed || wasIdle != w.readsNothing
 
 	for _, s := range j.shards.byID {
-		j.stampShard(s, now)
 		if j.peerHas(s) && s.hold == away {
 			s.hasReader()
 			s.lag, s.nextArrival = trend{}, 0
-			w.news |= stoodBy
+			w.lastStandby = now
 		}
 		finding, since := j.examine(s, now)
 		if finding != s.finding {

@@ -50,7 +50,7 @@ func (j *Judge) Questions() (q Questions) {
 
 	var due []*shard
 	for _, s := range j.shards.byID {
-		if s.toProbe && s.news&leaseProbed == 0 && !j.worker.over {
+		if s.toProbe && !j.worker.over {
 			due = append(due, s)
 		}
 	}

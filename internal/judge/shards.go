@@ -34,7 +34,6 @@ const (
 	unleased             // it has read the shard with no lease in sight
 )
 
-// shard takes 384 bytes, which is one of the allocator's sizes.
 type shard struct {
 	id                string
 	parents, children [2]*shard
@@ -62,7 +61,6 @@ type place struct {
 // presence is what the present worker has shown of a shard.
 type presence struct {
 	subscriptions int16
-	news          news
 	hold          hold
 	inBatch       bool    // its last read returned records
 	ended         bool    // that read was the shard's last
@@ -70,8 +68,6 @@ type presence struct {
 	lease         Lease   // as it was last seen or written
 	believed      string  // the owner, as the worker remembers it
 	cause         *Streak // the last failed call about it, since its last read
-
-	oldest int64 // Batch.Oldest of its last read
 
 	lastRead, lastBack, lastCall, lastSeen, lastProbe, unsaved instant
 
@@ -95,7 +91,7 @@ func (j *Judge) applyEvent(s *shard, o *Observation) {
 	case o.Event == ListEnded:
 		j.endListing()
 	case o.Event == Checkpointed && s == nil:
-		j.worker.news |= checkpointed
+		j.lastCheckpoint = j.now
 	case s == nil:
 	case o.Event == ShardListed:
 		j.shards.list(s, o)
@@ -104,7 +100,7 @@ func (j *Judge) applyEvent(s *shard, o *Observation) {
 	case o.Event == ShardOpened:
 		j.onOpened(s, o.From)
 	case o.Event == GroupLeaseRenewed:
-		s.news |= leaseSeen | called
+		s.lastSeen, s.lastCall = j.now, j.now
 	default:
 		j.applyLease(s, o)
 	}
@@ -140,19 +136,19 @@ func (j *Judge) forgetShard(s *shard) {
 }
 
 // noteOutcome takes in the outcome of a call about the shard.
-func (s *shard) noteOutcome(o *Observation) {
+func (j *Judge) noteOutcome(s *shard, o *Observation) {
 	reads := o.Call.Service == Kinesis
 	switch {
 	case o.Outcome == Unsubscribed:
 		s.subscriptions = max(s.subscriptions-1, 0)
 	case o.Outcome.troubled():
 		s.cause = &Streak{Call: o.Call, Class: o.Class, Err: o.Err}
-		if s.news |= called; reads {
-			s.news |= cameBack
+		if s.lastCall = j.now; reads {
+			s.lastBack = j.now
 		}
 		// The SDK reads ahead, so a batch may be in hand at an error inside a subscription.
 		if reads && o.Outcome.failed() {
-			if s.news |= hadNoReader; s.subscriptions == 0 || s.hold == unleased {
+			if s.noReader.note(j.now); s.subscriptions == 0 || s.hold == unleased {
 				s.hold = [...]hold{taken: taken, held: taken, unleased: away}[s.hold]
 			}
 		}
@@ -162,59 +158,34 @@ func (s *shard) noteOutcome(o *Observation) {
 			s.subscriptions++
 		}
 		s.inBatch, s.ended = false, false
-		s.gainReader()
+		s.gainReader(j.now)
 	case o.Outcome == Delivered, o.Call.Operation == getRecords:
-		s.lag.lag, s.oldest, s.lastRecord = o.Batch.Lag, o.Batch.Oldest, cmp.Or(o.Batch.Last, s.lastRecord)
+		s.lag.lag, s.lastRecord = o.Batch.Lag, cmp.Or(o.Batch.Last, s.lastRecord)
 		if s.inBatch = o.Batch.Records || o.Outcome == Authorized; s.inBatch {
-			s.news |= gotRecords
+			s.unsaved = cmp.Or(s.unsaved, j.now)
 		}
+		s.lastRead, s.nextArrival = j.now, 0
 		if o.Batch.HasLag {
-			s.news |= toldLag
+			s.nextArrival, s.lag.readAt, s.lag.peak = j.now-s.lag.lag, j.now, max(s.lag.peak, s.lag.lag)
 		}
-		s.news |= wasRead
-		s.gainReader()
+		if o.Batch.Oldest != 0 {
+			s.nextArrival = first(s.nextArrival, j.instant(time.UnixMilli(o.Batch.Oldest)))
+		}
+		s.gainReader(j.now)
 		s.hasReader()
 	default: // a subscription's success, which may come after its release
 		s.hasReader()
 	}
 }
 
-func (s *shard) gainReader() {
+func (s *shard) gainReader(now instant) {
 	s.hold = [...]hold{away: unleased, taken: held, held: held, unleased: unleased}[s.hold]
-	s.news |= called | cameBack
+	s.lastCall, s.lastBack = now, now
 }
 
 // hasReader is for any proof that the shard is read, here or by a peer.
 func (s *shard) hasReader() {
-	s.news &^= hadNoReader
 	s.cause, s.restartedAs, s.noReader = nil, "", span{}
-}
-
-// stamp turns the flags into times.
-func (j *Judge) stampShard(s *shard, now instant) {
-	n := s.news
-	if s.news = 0; n == 0 {
-		return
-	}
-	if n&wasRead != 0 {
-		s.lastRead, s.nextArrival = now, 0
-	}
-	if n&toldLag != 0 {
-		s.nextArrival, s.lag.readAt, s.lag.peak = now-s.lag.lag, now, max(s.lag.peak, s.lag.lag)
-	}
-	if n&wasRead != 0 && s.oldest != 0 {
-		s.nextArrival = first(s.nextArrival, j.instant(time.UnixMilli(s.oldest)))
-	}
-	if n&gotRecords != 0 {
-		s.unsaved = cmp.Or(s.unsaved, now)
-	}
-	if n&hadNoReader != 0 {
-		s.noReader.note(now)
-	}
-	n.stamp(cameBack, &s.lastBack, now)
-	n.stamp(called, &s.lastCall, now)
-	n.stamp(leaseSeen, &s.lastSeen, now)
-	n.stamp(leaseProbed, &s.lastProbe, now)
 }
 
 func (j *Judge) beingRead(s *shard, now instant) bool {
@@ -241,7 +212,6 @@ func (j *Judge) isOpen(s *shard, now instant) bool {
 func (j *Judge) stopShards(now instant) {
 	interrupts := j.worker.verdict != nil
 	for _, s := range j.shards.byID {
-		j.stampShard(s, now)
 		interrupts = interrupts || s.firstLatest != 0 || s.lease != Lease{}
 	}
 	if interrupts {

@@ -55,9 +55,6 @@ type run struct {
 	intermittent bool // a call has failed after one that succeeded
 }
 
-// threatens reports whether the streak can lead to a verdict as it stands.
-func (s *streak) threatens() bool { return s.Role != Absorbed && (s.refused || s.denials > 0) }
-
 // maxStreaks caps each of three pools: the stream, the consumer's tables, and all
 // else. A full pool turns new streaks away, so none can push out another.
 const maxStreaks = 64

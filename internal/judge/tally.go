@@ -20,7 +20,7 @@ type Progress struct {
 func (j *Judge) Progress() (p Progress) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	now, lag := j.refresh(), time.Duration(-1)
+	now, lag := j.instant(j.Clock.Now()), time.Duration(-1)
 	p.LastRead, p.LastCheckpoint = j.time(j.lastRead), j.time(j.lastCheckpoint)
 	for _, s := range j.shards.byID {
 		reading := j.stateOf(s, now) == Reading
@@ -40,18 +40,6 @@ func (j *Judge) Progress() (p Progress) {
 		p.LagSeconds = seconds(lag)
 	}
 	return p
-}
-
-// refresh stamps what has happened since the last tick, and returns the time.
-func (j *Judge) refresh() instant {
-	now := j.Clock.Now()
-	if !j.worker.over && j.timer != nil {
-		j.stamp(now)
-		for _, s := range j.shards.byID {
-			j.stampShard(s, j.instant(now))
-		}
-	}
-	return j.instant(now)
 }
 
 func (j *Judge) knowsLag(s *shard, now instant) bool {
@@ -102,7 +90,7 @@ type Row struct {
 func (j *Judge) Rows() (rows []Row) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	now := j.refresh()
+	now := j.instant(j.Clock.Now())
 	for id, s := range j.shards.byID {
 		if row := (Row{Shard: id, Owner: s.lease.Owner, State: j.stateOf(s, now), LastRead: j.time(s.lastRead)}); !j.done(s) && (s.listings > 0 || row.State == Reading) {
 			if j.knowsLag(s, now) {
