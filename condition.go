@@ -36,7 +36,8 @@ func (c *condition) describe(mostDenials int) health.Status {
 		if kind == denialKind {
 			most = mostDenials
 		}
-		if listed[kind]++; listed[kind] <= most {
+		listed[kind]++
+		if listed[kind] <= most {
 			s.Problems = append(s.Problems, c.problems[i].Problem)
 			continue
 		}
@@ -52,14 +53,17 @@ func (c *condition) describe(mostDenials int) health.Status {
 	switch {
 	case c.failure != nil:
 		failure := c.failure.problem()
-		s.State, s.Message, s.Failure = health.Failed, c.failure.Error(), &failure
+		s.State = health.Failed
+		s.Message = c.failure.Error()
+		s.Failure = &failure
 		if c.hung {
 			s.Message += " " + c.waiting
 		}
 	case c.stopped:
 		s.State = health.Stopped
 	case c.reported != "" || len(s.Problems) > 0:
-		s.State, s.Message = health.Degraded, c.summary()
+		s.State = health.Degraded
+		s.Message = c.summary()
 	case c.started:
 		s.State = health.Running
 	}

@@ -65,9 +65,9 @@ type Config struct {
 	// Threshold is how long a denial must last to be a failure. Zero means 2 minutes.
 	Threshold time.Duration
 
-	// MaxBatchTime is how long the worker may take to come back for more records before
-	// its shard counts as hung. Zero means 15 minutes. If it is set together with
-	// StopWhenStuck, a hung shard is a failure.
+	// MaxBatchTime is the longest that the worker takes for one batch. A shard is hung if
+	// the worker stays away for longer, and a restart replays at most that much. Zero means
+	// 15 minutes. If it is set together with StopWhenStuck, a hung shard is a failure.
 	MaxBatchTime time.Duration
 
 	// MaxLag is the lag below which no shard counts as behind. Zero means 15 minutes.
@@ -97,7 +97,8 @@ func (c *Config) resolve() error {
 	if strings.Contains(c.Stream, ":dynamodb:") && strings.Contains(c.Stream, "/stream/") {
 		return fmt.Errorf("the Stream is %q: DynamoDB Streams is not served, only Kinesis Data Streams", c.Stream)
 	}
-	if c.Codes = maps.Clone(c.Codes); c.Codes == nil {
+	c.Codes = maps.Clone(c.Codes)
+	if c.Codes == nil {
 		c.Codes = codes.Default()
 	}
 	if c.Clock == nil {
@@ -134,9 +135,19 @@ func (c *Config) resolveOtherTables() (err error) {
 
 func (c *Config) forJudge(onChange func()) judge.Config {
 	return judge.Config{
-		Stream: c.Stream, LeaseTable: c.LeaseTable, OtherTables: c.OtherTables,
-		Threshold: c.Threshold, MaxBatchTime: c.MaxBatchTime, MaxLag: c.MaxLag, Retention: c.Retention,
-		StopWhenStuck: c.StopWhenStuck, IgnoreOtherStreams: true, ProbeCalls: c.Probe, ProbeLeases: c.Probe, Clock: c.Clock, OnChange: onChange,
+		Stream:             c.Stream,
+		LeaseTable:         c.LeaseTable,
+		OtherTables:        c.OtherTables,
+		Threshold:          c.Threshold,
+		MaxBatchTime:       c.MaxBatchTime,
+		MaxLag:             c.MaxLag,
+		Retention:          c.Retention,
+		StopWhenStuck:      c.StopWhenStuck,
+		IgnoreOtherStreams: true,
+		ProbeCalls:         c.Probe,
+		ProbeLeases:        c.Probe,
+		Clock:              c.Clock,
+		OnChange:           onChange,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
@@ -33,7 +34,7 @@ type Failure struct {
 	// Diagnosis holds the call, AWS's answer and the remedy.
 	diagnosis.Diagnosis
 
-	call     judge.Call
+	call     fact.Call
 	role     detector.Role
 	err      error // the SDK's
 	startErr error // redacted; set if the denial made Start fail
@@ -49,8 +50,17 @@ func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failu
 		p.Remedy += symptom.Gap(r.judge.Exposed())
 	}
 	return &Failure{
-		Stream: r.stream, Since: p.Since, Stalled: verdict.Stalled, Stuck: p.Stuck, Shard: p.Shard, Symptom: p.Symptom, ExpiresAt: p.ExpiresAt,
-		Diagnosis: p.Diagnosis, call: verdict.Streak.Call, role: p.Role, err: verdict.Streak.Err,
+		Stream:    r.stream,
+		Since:     p.Since,
+		Stalled:   verdict.Stalled,
+		Stuck:     p.Stuck,
+		Shard:     p.Shard,
+		Symptom:   p.Symptom,
+		ExpiresAt: p.ExpiresAt,
+		Diagnosis: p.Diagnosis,
+		call:      verdict.Streak.Call,
+		role:      p.Role,
+		err:       verdict.Streak.Err,
 	}
 }
 
@@ -73,7 +83,8 @@ func (f *Failure) adjective() string {
 func (f *Failure) Error() string {
 	what, deadline := " is locked out: "+f.String(), symptom.Expiry(f.ExpiresAt)
 	if f.adjective() != "" {
-		what, deadline = " has a "+f.adjective()+" shard. "+f.Message, ""
+		what = " has a " + f.adjective() + " shard. " + f.Message
+		deadline = "" // the message has it
 	}
 	if f.startErr != nil {
 		what += ". Start returned: " + f.startErr.Error()

@@ -15,6 +15,7 @@ import (
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // Guard watches the AWS calls of one consumer. It is safe for concurrent use.
@@ -38,24 +39,36 @@ type parts struct {
 
 // New returns a guard, or an error that names the field that makes no sense. It
 // starts no goroutine.
-func New(cfg Config) (_ *Guard, err error) {
-	g := &Guard{parts: parts{cfg: &cfg, counters: &counters{}}}
-	if err = cfg.resolve(); err == nil {
-		g.judge, err = judge.New(cfg.forJudge(g.onChange), judge.Profile[detector.Role](cfg.Profile))
-	}
+func New(cfg Config) (*Guard, error) {
+	g, err := newGuard(&cfg)
 	if err != nil {
 		return nil, fmt.Errorf("kclguard: invalid Config: %w", err)
 	}
+	return g, nil
+}
+
+func newGuard(cfg *Config) (*Guard, error) {
+	if err := cfg.resolve(); err != nil {
+		return nil, err
+	}
+	g := &Guard{parts: parts{cfg: cfg, counters: &counters{}}}
+	first := tenure.New()
+	var err error
+	g.judge, err = judge.New(cfg.forJudge(g.onChange), judge.Profile[detector.Role](cfg.Profile), first)
+	if err != nil {
+		return nil, err
+	}
 	if cfg.Probe {
-		g.prober = probe.New(g.judge, cfg.Codes, cfg.Logger)
+		g.prober = probe.New(g.judge, first, cfg.Codes, cfg.Logger)
 	}
 	g.reporter = newReporter(g.parts)
-	g.current.Store(newSession(g.parts, nil))
+	g.current.Store(newSession(g.parts, first, nil))
 	return g, nil
 }
 
 func (g *Guard) onChange() {
-	if g.reporter.update(func() {}); g.prober != nil {
+	g.reporter.update(func() {})
+	if g.prober != nil {
 		g.prober.Wake()
 	}
 }
@@ -67,8 +80,9 @@ func (g *Guard) startSession() (*session, error) {
 	if g.closed {
 		return nil, ErrClosed
 	}
-	g.current.Store(newSession(g.parts, g.current.Load()))
-	return g.current.Load(), nil
+	next := g.current.Load().next()
+	g.current.Store(next)
+	return next, nil
 }
 
 // Wrap returns a copy of cfg whose Kinesis and DynamoDB clients the guard watches.
@@ -132,7 +146,8 @@ func (g *Guard) Close() {
 }
 
 func (g *Guard) stopWatching() {
-	if g.judge.Close(); g.prober != nil {
+	g.judge.Close()
+	if g.prober != nil {
 		g.prober.Close()
 	}
 }

@@ -55,14 +55,18 @@ type processStatus struct {
 }
 
 func processHandler(guards []*Guard, passes func(*Guard, health.State) bool) http.Handler {
-	if guards = slices.Clone(guards); slices.Contains(guards, nil) {
+	guards = slices.Clone(guards)
+	if slices.Contains(guards, nil) {
 		panic("kclguard: a guard given to Readiness or Liveness is nil")
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		process := processStatus{OK: true, InTrouble: []string{}, Streams: []streamStatus{}}
 		for _, g := range guards {
 			status := g.statusFor(req)
-			process.OK, process.Streams = process.OK && passes(g, status.State), append(process.Streams, status)
+			process.Streams = append(process.Streams, status)
+			if !passes(g, status.State) {
+				process.OK = false
+			}
 			if status.State != health.Running {
 				process.InTrouble = append(process.InTrouble, status.Stream)
 			}

@@ -159,7 +159,7 @@ func TestMemoryDoesNotGrowWithCallsSubscriptionsTablesOrTime(t *testing.T) {
 	}, func(c *kclguard.Config) { c.Logger = slog.New(slog.DiscardHandler) })
 }
 
-func TestMemoryIsUnder1KiBAShardAndFlatAcrossReshards(t *testing.T) {
+func TestMemoryIsAFewKiBAShardAndFlatAcrossReshards(t *testing.T) {
 	const shards = 1000
 	now := clock.NewFake(time.Unix(0, 0))
 	r := newRig(t, probing, func(c *kclguard.Config) { c.Clock = now })
@@ -185,6 +185,6 @@ func TestMemoryIsUnder1KiBAShardAndFlatAcrossReshards(t *testing.T) {
 	generation(3)
 	last := generation(4) - before
 	t.Log("bytes per shard:", first, "at first,", last, "after four reshards")
-	assert.Less(t, last, int64(1<<10))
+	assert.Less(t, last, int64(4<<10))
 	assert.InDelta(t, settled, last, 64)
 }

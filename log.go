@@ -7,7 +7,8 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
@@ -54,31 +55,43 @@ func (r *reporter) logCure(p *problem) {
 }
 
 // warnings has the name by which each is counted, and its words.
-var warnings = map[judge.Warning]struct{ name, message, remedy string }{
-	judge.SkippedRecords: {"skipped_records", "records may have been skipped",
+var warnings = map[progress.Warning]struct{ name, message, remedy string }{
+	progress.SkippedRecords: {"skipped_records", "records may have been skipped",
 		"The shard was opened at LATEST, although it or its parent had been read. Set the initial position to TRIM_HORIZON, and checkpoint every shard."},
-	judge.LeaseLapses: {"lease_lapsed", "a lease keeps running out",
+	progress.LeaseLapses: {"lease_lapsed", "a lease keeps running out",
 		"A peer may process the same records. Make the lease (FailoverTimeMillis) longer than a batch."},
-	judge.NoTableCalls: {"", notWatched, symptom.TableAdvice},
+	progress.NoTableCalls: {"", notWatched, symptom.TableAdvice},
 }
 
 func (r *reporter) logNotices() {
-	for _, n := range r.judge.TakeNotices() {
-		if w, found := warnings[n.Warning]; found {
-			r.log(slog.LevelWarn, w.message, present(slog.String("shard", redact.Text(n.Shard)), slog.String("remedy", w.remedy))...)
-			continue
-		}
-		s, message, reason := n.Ended, "lasting error ended", "the calls ceased"
-		if s.Class.Terminal() {
-			message = "denial ended"
-		}
-		if n.Succeeded {
-			reason = "a call succeeded"
-		}
-		r.log(slog.LevelInfo, message, slog.String("reason", reason),
-			slog.String("service", s.Call.Service), slog.String("operation", s.Call.Operation), slog.String("target", redact.Text(detector.Call(s.Call).Target())),
-			slog.String("code", redact.Text(s.Class.Code)), slog.String("after", r.cfg.Clock.Now().Sub(s.Since).Round(time.Millisecond).String()))
+	notices := r.judge.TakeNotices()
+	for _, ending := range notices.Endings {
+		r.logEnding(ending)
 	}
+	for _, n := range notices.Warnings {
+		w := warnings[n.Warning]
+		r.log(slog.LevelWarn, w.message, present(slog.String("shard", redact.Text(n.Shard)), slog.String("remedy", w.remedy))...)
+	}
+}
+
+func (r *reporter) logEnding(ending lockout.Ending) {
+	s := ending.Streak
+	message := "lasting error ended"
+	if s.Class.Terminal() {
+		message = "denial ended"
+	}
+	reason := "the calls ceased"
+	if ending.Succeeded {
+		reason = "a call succeeded"
+	}
+	r.log(slog.LevelInfo, message,
+		slog.String("reason", reason),
+		slog.String("service", s.Call.Service),
+		slog.String("operation", s.Call.Operation),
+		slog.String("target", redact.Text(detector.Call(s.Call).Target())),
+		slog.String("code", redact.Text(s.Class.Code)),
+		slog.String("after", r.cfg.Clock.Now().Sub(s.Since).Round(time.Millisecond).String()),
+	)
 }
 
 // logProblem uses the names of the JSON.

@@ -8,7 +8,9 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
@@ -39,14 +41,14 @@ func (p *problem) kind() string {
 
 // problemKey stays the same for as long as a problem lasts.
 type problemKey struct {
-	call    judge.Call
+	call    fact.Call
 	denial  bool
-	finding judge.Finding
+	finding progress.Finding
 	shard   string
 }
 
 func keyOf(t judge.Trouble) problemKey {
-	if t.Finding != judge.Well {
+	if t.Finding != progress.Well {
 		return problemKey{finding: t.Finding, shard: t.Shard}
 	}
 	return problemKey{call: t.Call, denial: t.Class.Terminal()}
@@ -61,13 +63,15 @@ func (r *reporter) list(snap judge.Snapshot) {
 	}
 	problems := make([]problem, 0, len(snap.Streaks)+len(snap.Troubles))
 	add := func(t judge.Trouble) {
-		was, shape := old[keyOf(t)], shapeOf(t)
-		if delete(old, keyOf(t)); was != nil && was.shape == shape {
+		was := old[keyOf(t)]
+		delete(old, keyOf(t))
+		if was != nil && was.shape == shapeOf(t) {
 			problems = append(problems, *was)
 			return
 		}
 		p := r.diagnose(t, snap.Sightings)
-		if problems = append(problems, p); was == nil {
+		problems = append(problems, p)
+		if was == nil {
 			r.logBeginning(&p)
 		}
 	}
@@ -83,12 +87,14 @@ func (r *reporter) list(snap judge.Snapshot) {
 		}
 	}
 	slices.SortStableFunc(problems, func(a, b problem) int { return a.Since.Compare(b.Since) })
-	r.problems, r.progress = problems, detector.Progress(r.judge.Progress())
+	r.problems = problems
+	r.progress = detector.Progress(r.judge.Progress())
 }
 
 // shapeOf leaves out what differs between the attempts of one problem.
 func shapeOf(t judge.Trouble) judge.Trouble {
-	t.Last, t.Err = t.Since, nil
+	t.Last = t.Since
+	t.Err = nil
 	return t
 }
 
@@ -98,19 +104,31 @@ func (r *reporter) dropFindings() {
 }
 
 // diagnose gives every problem a remedy.
-func (r *reporter) diagnose(t judge.Trouble, seen judge.Sightings) problem {
+func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
 	d := diagnosis.Explain(detector.Call(t.Call), t.Err, r.cfg.Codes)
 	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
 	call := fmt.Sprintf("%s %s on %s", d.Service, d.Operation, cmp.Or(d.Target, "a table"))
-	switch p.Remedy = cmp.Or(d.Remedy, unknownRemedy); {
-	case t.Finding != judge.Well:
-		p.Problem, p.brief = symptom.Explain(p.Problem, t, d.Remedy, symptom.Setting{Config: r.judge.Config, Sightings: seen})
+	p.Remedy = cmp.Or(d.Remedy, unknownRemedy)
+	switch {
+	case t.Finding != progress.Well:
+		p.Problem, p.brief = symptom.Explain(p.Problem, t, d.Remedy, r.settingOf(seen))
 	case t.Silent:
-		p.brief, p.Remedy = "the consumer has made no call since "+call+" was denied", stallAdvice+p.Remedy
+		p.brief = "the consumer has made no call since " + call + " was denied"
+		p.Remedy = stallAdvice + p.Remedy
 	case d.Kind == "":
 		p.brief = call + " keeps failing"
 	default:
 		p.brief = call + " is denied (" + d.Code + ")"
 	}
 	return p
+}
+
+func (r *reporter) settingOf(seen progress.Sightings) symptom.Setting {
+	return symptom.Setting{
+		Stream:       r.cfg.Stream,
+		LeaseTable:   r.cfg.LeaseTable,
+		MaxBatchTime: r.judge.Times.MaxBatchTime,
+		ProbeLeases:  r.cfg.Probe,
+		Sightings:    seen,
+	}
 }

@@ -8,26 +8,60 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
 )
 
-// show makes f the failure that the status shows, and so the one to disprove. Like
-// review and resume, it needs the reporter's lock.
+// outage is what the reporter keeps beside the failure that the status shows. This file has all the
+// transitions of both, and they need the reporter's lock. The reporter alone decides which failure
+// is to be disproved. The judge is only told the call to watch.
+type outage struct {
+	announced *Failure // the last that OnFailure was told of
+	beneath   *Failure // a lock-out that stands behind a failure which starting cures
+	vouched   bool     // other evidence has disproved the failure
+}
+
+// isAnnounced reports whether OnFailure has been told of the same cause in this outage.
+func (o *outage) isAnnounced(f *Failure) bool { return o.announced != nil && o.announced.sameCause(f) }
+
+// begin takes in a worker's failure. If that is only the standing one again, the standing one stays.
+func (r *reporter) begin(f *Failure) {
+	standing := r.failure
+	switch {
+	case !f.curedByStarting():
+		r.beneath = nil
+	case standing != nil && !standing.curedByStarting():
+		r.beneath = standing
+	}
+
+	if r.isAnnounced(f) && standing.sameCause(f) && standing.curedByStarting() == f.curedByStarting() {
+		r.show(standing)
+	} else {
+		r.show(f)
+	}
+	r.announced = f
+}
+
+// show makes f the failure that the status shows, and so the one to disprove.
 func (r *reporter) show(f *Failure) {
-	r.failure, r.vouched = f, false
+	r.failure = f
+	r.vouched = false
 	if f.Symptom == "" {
 		r.judge.Await(f.call, f.Kind)
 	} else {
-		r.judge.Await(judge.Call{}, "")
+		r.judge.Await(fact.Call{}, "")
 	}
 }
 
 // review ends or replaces the failure of an earlier worker, if the evidence allows.
 func (r *reporter) review(snap judge.Snapshot) {
-	evidence, running := snap.Awaited, r.workerStarted && r.failed != nil
-	allowed := !evidence.AllowedAt.IsZero()
+	evidence := snap.Awaited
+	running := r.worker.started && r.following()
+	allowed := evidence.Allowed()
 	// One fix may have ended all denials. So only one that was seen after the fix counts.
-	next := slices.IndexFunc(snap.Streaks, func(s judge.Streak) bool { return s.PreventsReading() && s.Last.After(evidence.AllowedAt) })
+	next := slices.IndexFunc(snap.Streaks, func(s lockout.Streak) bool { return s.PreventsReading() && s.Last.After(evidence.AllowedAt) })
 	switch {
 	case running && r.failure.curedByStarting() && r.beneath != nil:
 		r.show(r.beneath)
@@ -38,21 +72,25 @@ func (r *reporter) review(snap judge.Snapshot) {
 		// The operator must not chase a permission that is back while another is still
 		// missing. It is the same outage, so OnFailure is not told.
 		r.show(r.newFailure(judge.Verdict{Streak: snap.Streaks[next]}, snap))
-		r.announced, r.beneath = r.failure, nil
+		r.announced = r.failure
+		r.beneath = nil
 		r.logProblem(slog.LevelWarn, "consumer still locked out", r.failure.problem())
-	case running && allowed && !slices.ContainsFunc(snap.Streaks, judge.Streak.PreventsReading):
+	case running && allowed && !slices.ContainsFunc(snap.Streaks, lockout.Streak.PreventsReading):
 		r.resume()
 	}
 }
 
 func (r *reporter) resume() {
-	r.failure, r.announced, r.waiting = nil, nil, ""
+	r.failure = nil
+	r.announced = nil
+	r.waiting = ""
 	r.log(slog.LevelInfo, "access is back")
 	r.forgetOldWorkers()
 }
 
 func (r *reporter) forgetOldWorkers() {
-	if denied := r.judge.Resume(); r.prober != nil {
+	denied := r.judge.Resume()
+	if r.prober != nil {
 		r.prober.ForgetOldWorkers(denied)
 	}
 	r.list(r.judge.Snapshot())
@@ -63,18 +101,30 @@ func (r *reporter) forgetOldWorkers() {
 // without trouble, it is enough that ready agrees or, if the call is not essential,
 // that the worker reads. Ready may be nil.
 func (s *session) awaitOtherEvidence(ctx context.Context, ready func(context.Context) bool) {
-	needed := func(s judge.Streak) bool { return s.Role != judge.Absorbed && (s.Own || !s.Class.Terminal()) }
-	for before := s.judge.Snapshot(); !s.await(ctx.Done(), s.judge.ResetGap()); before = s.judge.Snapshot() {
+	for {
+		before := s.judge.Snapshot().Awaited
+		if s.await(ctx.Done(), s.judge.Times.ResetGap()) {
+			return
+		}
 		failure, snap := s.reporter.standingFailure(), s.judge.Snapshot()
 		if failure == nil {
 			return
 		}
-		if snap.Awaited != before.Awaited || !snap.CallsStream || slices.ContainsFunc(snap.Streaks, needed) {
+		if snap.Awaited != before || !snap.CallsStream || slices.ContainsFunc(snap.Streaks, troublesWorker) {
 			continue
 		}
-		reads := snap.HasRead && s.judge.Role(failure.call) != judge.Essential
-		if (reads || ready != nil && ready(ctx)) && s.judge.Snapshot().Awaited == snap.Awaited {
-			s.reporter.update(func() { s.reporter.vouched = s.reporter.failure == failure })
+		reads := snap.HasRead && failure.role != detector.Essential
+		agreed := reads || ready != nil && ready(ctx)
+		if agreed && s.judge.Snapshot().Awaited == before { // Ready may have taken long
+			s.reporter.vouch(failure)
 		}
 	}
 }
+
+// troublesWorker leaves out the denials that only an earlier worker has met.
+func troublesWorker(s lockout.Streak) bool {
+	return s.Role != lockout.Absorbed && (s.Own || !s.Class.Terminal())
+}
+
+// vouch ends a failure, unless another has replaced it. It takes the lock.
+func (r *reporter) vouch(f *Failure) { r.update(func() { r.vouched = r.failure == f }) }

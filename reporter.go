@@ -10,10 +10,12 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/mailbox"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // reporter is the only owner of the problems and the failure. It diagnoses what the
@@ -29,18 +31,23 @@ type reporter struct {
 
 	mu sync.Mutex
 	condition
-	logs      []logRecord            // for change to write
-	notify    func() <-chan struct{} // for change to call, once the log is written
-	announced *Failure               // the last that OnFailure was told of in this outage
-	beneath   *Failure               // a lock-out that stands behind a failure which starting cures
-	vouched   bool                   // other evidence has disproved the failure
-
-	// These are the present worker's.
-	failed        chan struct{} // closed at its failure; nil once its news no longer counts
-	alarm         *alarm
-	workerStarted bool
-	recovered     bool // it has run with no failure standing
+	outage
+	worker followed
+	logs   []logRecord            // for change to write
+	notify func() <-chan struct{} // for change to call, once the log is written
 }
+
+// followed is what the reporter keeps of the present worker.
+type followed struct {
+	tenure    *tenure.Tenure
+	failed    chan struct{} // closed at its failure
+	alarm     *alarm        // set at its failure
+	started   bool
+	recovered bool // it has run with no failure standing
+}
+
+// following reports whether news of the present worker still counts.
+func (r *reporter) following() bool { return r.worker.alarm == nil && !r.worker.tenure.Ended() }
 
 // alarm is a worker's failure, and the means to tell OnFailure of it.
 type alarm struct {
@@ -63,7 +70,8 @@ func (r *reporter) change(f func()) {
 	f()
 	r.subscribers.Publish(r.describe(mostProblems))
 	logs, notify := r.logs, r.notify
-	r.logs, r.notify = nil, nil
+	r.logs = nil
+	r.notify = nil
 	r.mu.Unlock()
 
 	for _, record := range logs {
@@ -92,16 +100,19 @@ func (r *reporter) update(f func()) {
 		}
 		f()
 		snap := r.judge.Snapshot()
-		if snap.Working && r.failed != nil {
+		if snap.UnderWay && r.following() {
 			r.gaveUp = nil
 		}
-		switch r.list(snap); {
-		case snap.Verdict != nil && r.failed != nil:
+		r.list(snap)
+		switch {
+		case snap.Verdict != nil && r.following():
 			r.raise(r.newFailure(*snap.Verdict, snap))
 		case r.failure != nil:
 			r.review(snap)
 		}
-		r.recovered = r.recovered || r.workerStarted && r.failure == nil && r.gaveUp == nil
+		if r.worker.started && r.failure == nil && r.gaveUp == nil {
+			r.worker.recovered = true
+		}
 	})
 }
 
@@ -111,32 +122,34 @@ func (r *reporter) probing() bool { return r.failure != nil && r.prober != nil }
 func (r *reporter) status(most int) health.Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.progress = detector.Progress(r.judge.Progress())
-	return r.describe(most)
+	now := r.condition
+	now.progress = detector.Progress(r.judge.Progress())
+	return now.describe(most)
 }
 
 // follow turns to a new worker, and returns a channel that is closed at its failure.
-func (r *reporter) follow() <-chan struct{} {
+func (r *reporter) follow(worker *tenure.Tenure) <-chan struct{} {
 	failed := make(chan struct{})
 	r.change(func() {
-		r.failed, r.alarm, r.workerStarted, r.recovered = failed, nil, false, false
+		r.worker = followed{tenure: worker, failed: failed}
 		r.dropFindings()
 		r.list(r.judge.Snapshot())
 	})
 	return failed
 }
 
-// unfollow ignores the present worker from now on, and returns its alarm, if any.
-func (r *reporter) unfollow() *alarm {
+// alarm returns the present worker's, or nil if it has not failed.
+func (r *reporter) alarm() *alarm {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.failed = nil
-	return r.alarm
+	return r.worker.alarm
 }
 
 func (r *reporter) start() {
 	r.update(func() {
-		if r.started, r.workerStarted = true, true; r.failure == nil && r.gaveUp != nil {
+		r.started = true
+		r.worker.started = true
+		if r.failure == nil && r.gaveUp != nil {
 			r.forgetOldWorkers()
 		}
 	})
@@ -145,9 +158,9 @@ func (r *reporter) start() {
 func (r *reporter) startUnattended() { r.changeUnlessStopped(func() { r.started = true }) }
 
 // fail makes a denial the failure of a worker that has given up over it.
-func (r *reporter) fail(denial judge.Streak, startErr error) {
+func (r *reporter) fail(denial lockout.Streak, startErr error) {
 	r.change(func() {
-		if r.failed != nil {
+		if r.following() {
 			failure := r.newFailure(judge.Verdict{Streak: denial}, r.judge.Snapshot())
 			failure.startErr = startErr
 			r.raise(failure)
@@ -157,24 +170,15 @@ func (r *reporter) fail(denial judge.Streak, startErr error) {
 
 // raise sets the present worker's alarm. Under Supervise, the session notifies it.
 func (r *reporter) raise(f *Failure) {
-	known := r.announced != nil && r.announced.sameCause(f) // and so no cause for another alert
-	r.alarm = &alarm{failure: f, notify: sync.OnceValue(func() <-chan struct{} { return r.callOnFailure(f, known) })}
-	close(r.failed)
-	if r.failed = nil; !r.supervised {
-		r.notify = r.alarm.notify
+	known := r.isAnnounced(f) // and so no cause for another alert
+	r.worker.alarm = &alarm{failure: f, notify: sync.OnceValue(func() <-chan struct{} { return r.callOnFailure(f, known) })}
+	close(r.worker.failed)
+	if !r.supervised {
+		r.notify = r.worker.alarm.notify
 	}
+	r.begin(f)
 
-	if !f.curedByStarting() {
-		r.beneath = nil
-	} else if r.failure != nil && !r.failure.curedByStarting() {
-		r.beneath = r.failure
-	}
-	if known && r.failure.sameCause(f) && r.failure.curedByStarting() == f.curedByStarting() {
-		r.show(r.failure)
-	} else {
-		r.show(f)
-	}
-	switch r.announced = f; {
+	switch {
 	case known:
 		r.logProblem(slog.LevelWarn, "consumer still locked out", f.problem())
 	case f.Symptom != "":
@@ -207,7 +211,7 @@ func (r *reporter) standingFailure() *Failure {
 func (r *reporter) hasRecovered() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.recovered
+	return r.worker.recovered
 }
 
 // restartWouldHelp reports whether only a new process can get the consumer going again.
@@ -222,7 +226,10 @@ func (r *reporter) supervise() { r.change(func() { r.supervised = true }) }
 // setWaiting says why Supervise starts no worker. Hung is for a reason that only
 // the operator can remove.
 func (r *reporter) setWaiting(reason string, hung bool) {
-	r.changeUnlessStopped(func() { r.waiting, r.hung = reason, hung })
+	r.changeUnlessStopped(func() {
+		r.waiting = reason
+		r.hung = hung
+	})
 }
 
 func (r *reporter) reportProblem(message string) {
@@ -239,7 +246,9 @@ func (r *reporter) giveUp(cause *health.Problem) { r.changeUnlessStopped(func() 
 // stays, and with it what probes have found.
 func (r *reporter) stop(cause *health.Problem) {
 	r.changeUnlessStopped(func() {
-		if r.stopped, r.gaveUp = true, cause; !r.probing() {
+		r.stopped = true
+		r.gaveUp = cause
+		if !r.probing() {
 			r.problems = nil
 		}
 	})

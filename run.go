@@ -13,6 +13,7 @@ import (
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/errtree"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -52,7 +53,8 @@ func (g *Guard) Run(ctx context.Context, worker Worker) error {
 		return fmt.Errorf("kclguard: %w", errNilWorker)
 	}
 	return g.claim(ctx, func(ctx context.Context, s *session) error {
-		switch end := s.run(ctx, func() (Worker, error) { return worker, nil }, nil); {
+		end := s.run(ctx, func() (Worker, error) { return worker, nil }, nil)
+		switch {
 		case end.failure == nil:
 			g.stopWatching()
 			return end.err
@@ -66,34 +68,45 @@ func (g *Guard) Run(ctx context.Context, worker Worker) error {
 
 // claim gives body the guard for good, a context that also ends at Close, and the
 // first worker's session.
-func (g *Guard) claim(ctx context.Context, body func(context.Context, *session) error) (err error) {
+func (g *Guard) claim(ctx context.Context, body func(context.Context, *session) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	g.mu.Lock()
-	switch {
-	case g.closed:
-		err = ErrClosed
-	case g.cancelRun != nil:
-		err = errClaimed
-	default:
-		g.cancelRun = cancel
+	if err := g.reserve(cancel); err != nil {
+		return err
 	}
-	g.mu.Unlock()
+	s, err := g.firstSession()
 	if err != nil {
 		return err
 	}
-
-	// The calls so far were not the worker's. Only a failure is kept of them.
-	s := g.current.Load()
-	if s.end() == nil {
-		if s, err = g.startSession(); err != nil {
-			return err
-		}
-	}
-	if err = body(ctx, s); err == nil && errors.Is(context.Cause(ctx), ErrClosed) {
+	err = body(ctx, s)
+	if err == nil && errors.Is(context.Cause(ctx), ErrClosed) {
 		return ErrClosed
 	}
 	return err
+}
+
+func (g *Guard) reserve(cancel context.CancelCauseFunc) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.closed:
+		return ErrClosed
+	case g.cancelRun != nil:
+		return errClaimed
+	default:
+		g.cancelRun = cancel
+		return nil
+	}
+}
+
+// firstSession forgets the calls so far, which were not the worker's, unless they have led to a failure.
+func (g *Guard) firstSession() (*session, error) {
+	unattended := g.current.Load()
+	alarm := unattended.end()
+	if alarm != nil {
+		return unattended, nil
+	}
+	return g.startSession()
 }
 
 // ending is how a worker has ended.
@@ -123,7 +136,8 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 		cause, end.err = s.explain(t)
 	}
 	alarm := s.end()
-	switch goesOn := supervision != nil && ctx.Err() == nil && !finished; {
+	goesOn := supervision != nil && ctx.Err() == nil && !finished
+	switch {
 	case goesOn && s.reporter.standingFailure() != nil:
 		end.restart = true
 	case goesOn && supervision.RestartOnError && end.err != nil:
@@ -135,12 +149,14 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 		s.reporter.stop(cause)
 	}
 
-	switch stopped := s.stop(t, alarm, supervision != nil); {
+	stopped := s.stop(t, alarm, supervision != nil)
+	switch {
 	case !stopped:
 		s.cfg.Logger.Error("kclguard: shutdown timed out", "after", s.cfg.ShutdownTimeout.String())
 		end.err = fmt.Errorf("%w after %v", ErrShutdownTimeout, s.cfg.ShutdownTimeout)
 	case t.panicked:
-		end.err, end.restart = t.err, false
+		end.err = t.err
+		end.restart = false
 	case !gaveUp && alarm == nil && t.started.Load() && !causedBy(ctx, t.err):
 		end.err = redact.Error(t.err) // such as a last checkpoint that was not saved
 	}
@@ -154,7 +170,7 @@ const ownErrorRemedy = "The error is the worker's own, and Supervise starts a ne
 
 func (s *session) logEnding(ctx context.Context, t *task, err error) error {
 	message := "kclguard: the worker has ended with an error"
-	if !t.started.Load() && s.number > 1 {
+	if !t.started.Load() && s.worker.IsRestart() {
 		message = "kclguard: the new worker did not start"
 	}
 	if err != nil && !t.panicked && (ctx.Err() == nil || !causedBy(ctx, err)) {
@@ -189,8 +205,9 @@ func (s *session) explain(t *task) (cause *health.Problem, err error) {
 		return nil, nil
 	}
 	if last := s.lastError.Load(); last != nil && errors.Is(err, last.Err) {
-		p := s.reporter.diagnose(judge.Trouble{Streak: *last}, judge.Sightings{}).Problem
-		cause, p.Since = &p, s.cfg.Clock.Now()
+		p := s.reporter.diagnose(judge.Trouble{Streak: *last}, progress.Sightings{}).Problem
+		p.Since = s.cfg.Clock.Now()
+		cause = &p
 		err = fmt.Errorf("%w. %s", err, cause.Remedy)
 	}
 	if starting {

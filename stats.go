@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // Stats is what a metrics system needs from a guard. Package metrics serves it to
@@ -62,10 +62,10 @@ type counters struct {
 	denials, errors map[DenialKey]uint64
 }
 
-func (c *counters) add(o *judge.Observation) {
+func (c *counters) add(o *fact.Observation) {
 	key, counts := DenialKey{o.Call.Service, o.Call.Operation, o.Class.Code}, &c.errors
 	switch {
-	case o.Outcome == judge.Denied:
+	case o.Outcome == fact.Denied:
 		counts = &c.denials
 	case !slices.Contains(commonCodes, key.Code):
 		key.Code = "other"

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,6 +12,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/setting"
@@ -39,7 +39,12 @@ type SuperviseConfig struct {
 	RestartOnError bool
 }
 
-const readyTimeout = time.Minute
+const (
+	// readyTimeout leaves room for a check that makes a dozen calls, each with its retries.
+	readyTimeout = time.Minute
+	// pollInterval is how often a pause looks at what probes have found.
+	pollInterval = time.Second
+)
 
 func (c *SuperviseConfig) resolve() error {
 	first := 10 * time.Second
@@ -118,13 +123,15 @@ func (sv *supervisor) loop(ctx context.Context, s *session) (err error) {
 		}
 
 		// A worker that fails at once each time must not be restarted at full speed.
-		if sv.reporter.hasRecovered() && !sv.judge.Snapshot().Uncured && sv.cfg.Clock.Now().Sub(began) >= sv.cfg.Threshold {
+		lasted := sv.cfg.Clock.Now().Sub(began) >= sv.cfg.Threshold
+		if lasted && sv.reporter.hasRecovered() && !sv.judge.Snapshot().Uncured {
 			sv.backoff = sv.MinBackoff
 		}
 		if !sv.awaitRestart(ctx) {
 			return nil
 		}
-		if s, err = sv.startSession(); err != nil {
+		s, err = sv.startSession()
+		if err != nil {
 			return err
 		}
 		sv.cfg.Logger.Info("kclguard: starting a new worker")
@@ -135,7 +142,7 @@ func (sv *supervisor) runWorker(ctx context.Context, s *session) ending {
 	if sv.reporter.standingFailure() != nil {
 		var ready func(context.Context) bool
 		if sv.Ready != nil {
-			ready = sv.ready
+			ready = sv.askReady
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -181,29 +188,36 @@ func (sv *supervisor) outwait(ctx context.Context, s *session, end ending) error
 // awaitRestart waits until a new worker is worth trying. It returns false if ctx
 // ends first.
 func (sv *supervisor) awaitRestart(ctx context.Context) bool {
-	for sv.pause(ctx) {
-		if sv.Ready == nil || sv.ready(ctx) {
+	for {
+		sv.pause(ctx)
+		if ctx.Err() != nil {
+			return false
+		}
+		if sv.Ready == nil || sv.askReady(ctx) {
 			return ctx.Err() == nil
 		}
 	}
-	return false
 }
 
 // freshFor is how long a denial holds a restart back unless a probe confirms it. That is
 // time enough to probe every call in turn.
 const freshFor = 40 * time.Second
 
-// pause backs off. Probes cut that short when they find access back. While they find it
-// denied they make it longer, but only up to MaxBackoff: they go through the old worker's
-// clients, and a new one may have other credentials. It returns false if ctx ends first.
-func (sv *supervisor) pause(ctx context.Context) bool {
-	began := sv.cfg.Clock.Now()
-	wait := sv.backoff - jitter.Below(sv.backoff/2, began)
+// pause backs off, or waits until ctx ends.
+func (sv *supervisor) pause(ctx context.Context) {
+	wait := sv.backoff - jitter.Below(sv.backoff/2, sv.cfg.Clock.Now())
 	sv.backoff = min(2*sv.backoff, sv.MaxBackoff)
 	if sv.prober == nil || sv.reporter.standingFailure() == nil {
-		return !sv.await(ctx.Done(), wait)
+		sv.await(ctx.Done(), wait)
+	} else {
+		sv.pauseWithProbes(ctx, wait)
 	}
+}
 
+// pauseWithProbes is cut short when they find access back. While they find it denied it lasts
+// longer, but only up to MaxBackoff: they go through the old worker's clients, and a new one may
+// have other credentials.
+func (sv *supervisor) pauseWithProbes(ctx context.Context, wait time.Duration) {
 	said := ""
 	say := func(reason string) {
 		if reason != said {
@@ -212,28 +226,49 @@ func (sv *supervisor) pause(ctx context.Context) bool {
 		}
 	}
 	defer say("")
-	for confirmed := false; ; {
+
+	began := sv.cfg.Clock.Now()
+	confirmed := false // a probe has been denied during this pause
+	for ctx.Err() == nil {
 		snap, now := sv.judge.Snapshot(), sv.cfg.Clock.Now()
-		waited, until := now.Sub(began), wait
-		if i := slices.IndexFunc(snap.Streaks, func(s judge.Streak) bool {
-			return (s.PreventsReading() || s.Call == snap.Awaited.Call) && now.Sub(s.Last) < freshFor
-		}); i >= 0 {
-			denial := snap.Streaks[i]
-			until, confirmed = sv.MaxBackoff, confirmed || denial.Last.After(began)
-			say(fmt.Sprintf("%s on %s is still denied. A new worker is tried once probes find it allowed, or else after %v.",
-				denial.Call.Operation, redact.Text(detector.Call(denial.Call).Target()), sv.MaxBackoff))
-		} else if say(""); confirmed && !snap.Awaited.AllowedAt.IsZero() {
-			until = 0
+		until := wait
+		if denial, found := freshDenial(snap, now); found {
+			say(sv.stillDenied(denial))
+			until = sv.MaxBackoff
+			confirmed = confirmed || denial.Last.After(began)
+		} else {
+			say("")
+			if confirmed && snap.Awaited.Allowed() {
+				return
+			}
 		}
-		if waited >= until || sv.await(ctx.Done(), min(until-waited, time.Second)) {
-			return ctx.Err() == nil
+		left := until - now.Sub(began)
+		if left <= 0 {
+			return
 		}
+		sv.await(ctx.Done(), min(left, pollInterval))
 	}
 }
 
-// ready asks the readiness check. A check that ignores its context is waited for,
+// freshDenial returns one that a new worker would meet.
+func freshDenial(snap judge.Snapshot, now time.Time) (_ lockout.Streak, found bool) {
+	for _, s := range snap.Streaks {
+		matters := s.PreventsReading() || s.Call == snap.Awaited.Call
+		if matters && now.Sub(s.Last) < freshFor {
+			return s, true
+		}
+	}
+	return lockout.Streak{}, false
+}
+
+func (sv *supervisor) stillDenied(denial lockout.Streak) string {
+	return fmt.Sprintf("%s on %s is still denied. A new worker is tried once probes find it allowed, or else after %v.",
+		denial.Call.Operation, redact.Text(detector.Call(denial.Call).Target()), sv.MaxBackoff)
+}
+
+// askReady runs the readiness check, and shows its error. A check that ignores its context is waited for,
 // so that such checks do not pile up, but not beyond the end of ctx.
-func (sv *supervisor) ready(ctx context.Context) bool {
+func (sv *supervisor) askReady(ctx context.Context) bool {
 	check := launch(ctx, func(ctx context.Context, _ *task) (err error) {
 		panicked := recovered.Call(sv.cfg.Logger, "Ready", func() { err = sv.Ready(ctx) })
 		return cmp.Or(panicked, err)

@@ -101,7 +101,8 @@ func (s *session) work(ctx context.Context, t *task, build func() (Worker, error
 	}
 	var worker Worker
 	err := call("Start", func() (err error) {
-		if worker, err = build(); err == nil && worker == nil {
+		worker, err = build()
+		if err == nil && worker == nil {
 			return errNilWorker
 		}
 		return err
@@ -113,7 +114,8 @@ func (s *session) work(ctx context.Context, t *task, build func() (Worker, error
 		markStarted()
 		return call("the function", func() error { return f.consume(ctx) })
 	}
-	if err := call("Start", worker.Start); err != nil {
+	err = call("Start", worker.Start)
+	if err != nil {
 		return err
 	}
 	markStarted()

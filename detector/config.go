@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // Config configures a [Detector]. The zero value is ready to use.
@@ -52,15 +52,15 @@ type Config struct {
 // It is twice the threshold, so that a call retried more slowly than the
 // threshold is still reported, and at least four shard syncs, because the Go KCL
 // waits for up to three after a failed ListShards.
-func (d *Detector) ResetGap() time.Duration { return d.judge.ResetGap() }
+func (d *Detector) ResetGap() time.Duration { return d.judge.Times.ResetGap() }
 
 // Owns reports whether call is to the consumer's own stream or tables. An index is
 // part of its table.
-func (d *Detector) Owns(call Call) bool { return d.judge.Owns(judge.Call(call)) }
+func (d *Detector) Owns(call Call) bool { return d.judge.Owns(fact.Call(call)) }
 
 // Needs reports whether the profile has an essential or discovery call to service.
 // With [Profile.NoLeases], a consumer may do without DynamoDB.
 func (d *Detector) Needs(service string) bool { return d.judge.Needs(service) }
 
 // Role returns what a lasting denial of call means for the consumer.
-func (d *Detector) Role(call Call) Role { return Role(d.judge.Role(judge.Call(call))) }
+func (d *Detector) Role(call Call) Role { return Role(d.judge.Role(fact.Call(call))) }

@@ -1,49 +1,67 @@
 package detector
 
-import "github.com/kclguard/kclguard/internal/judge"
+import (
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/tenure"
+)
 
 // Detector turns one worker's observations into a verdict. It is safe for
 // concurrent use. While the worker is active it keeps a timer, which Close stops.
-type Detector struct{ judge *judge.Judge }
+type Detector struct {
+	judge  *judge.Judge
+	worker *tenure.Tenure
+}
 
 // New returns a detector, or an error that names the field that makes no sense.
-func New(cfg Config) (_ *Detector, err error) {
-	d := &Detector{}
-	onChange := func() {
-		for _, notice := range d.judge.TakeNotices() {
-			if notice.Warning == 0 && cfg.OnEnd != nil {
-				cfg.OnEnd(streakOf(notice.Ended), notice.Succeeded)
-			}
-		}
-		if cfg.OnChange != nil {
-			cfg.OnChange()
-		}
+func New(cfg Config) (*Detector, error) {
+	d := &Detector{worker: tenure.New()}
+	inner := judge.Config{
+		Stream:        cfg.Stream,
+		LeaseTable:    cfg.LeaseTable,
+		OtherTables:   cfg.OtherTables,
+		Threshold:     cfg.Threshold,
+		StopWhenStuck: cfg.StopWhenStuck,
+		ProbeLeases:   cfg.ProbeLeases,
+		Clock:         cfg.Clock,
+		OnChange:      func() { d.tell(&cfg) },
 	}
-	if d.judge, err = judge.New(judge.Config{
-		Stream: cfg.Stream, LeaseTable: cfg.LeaseTable, OtherTables: cfg.OtherTables, Threshold: cfg.Threshold,
-		StopWhenStuck: cfg.StopWhenStuck, ProbeLeases: cfg.ProbeLeases, Clock: cfg.Clock, OnChange: onChange,
-	}, judge.Profile[Role](cfg.Profile)); err != nil {
+	var err error
+	d.judge, err = judge.New(inner, judge.Profile[Role](cfg.Profile), d.worker)
+	if err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
+func (d *Detector) tell(cfg *Config) {
+	for _, ending := range d.judge.TakeNotices().Endings {
+		if cfg.OnEnd != nil {
+			cfg.OnEnd(streakOf(ending.Streak), ending.Succeeded)
+		}
+	}
+	if cfg.OnChange != nil {
+		cfg.OnChange()
+	}
+}
+
 // Observe records the outcome of a call. An authorized call allocates nothing. After
 // the verdict or Close, Observe does nothing.
 func (d *Detector) Observe(o Observation) {
-	d.judge.Observe(&judge.Observation{
-		Call: judge.Call(o.Call), Outcome: judge.Outcome(o.Outcome), Class: o.Class, Err: o.Err, Shard: o.Shard, Probe: o.Probe,
+	d.judge.Observe(&fact.Observation{
+		Call: fact.Call(o.Call), Outcome: fact.Outcome(o.Outcome), Class: o.Class, Err: o.Err, Shard: o.Shard, Probe: o.Probe, Worker: d.worker,
 	})
 }
 
 // ObserveShard records a fact about a shard. It allocates only for a shard that is new.
 func (d *Detector) ObserveShard(f ShardFact) {
-	o := judge.Observation{
-		Call: judge.Call(f.Call), Outcome: judge.NoOutcome, Event: judge.ShardListed + judge.Event(f.Event),
-		Shard: f.Shard, Parents: f.Parents, Lease: judge.Lease{Owner: f.Owner, Checkpoint: f.Checkpoint}, Probe: f.Event == LeaseProbed,
+	o := fact.Observation{
+		Call: fact.Call(f.Call), Outcome: fact.NoOutcome, Event: fact.ShardListed + fact.Event(f.Event),
+		Shard: f.Shard, Parents: f.Parents, Lease: fact.Lease{Owner: f.Owner, Checkpoint: f.Checkpoint}, Probe: f.Event == LeaseProbed,
+		Worker: d.worker,
 	}
 	if o.Probe && f.Owner == "" {
-		o.Outcome = judge.Errored
+		o.Outcome = fact.Errored
 	}
 	d.judge.Observe(&o)
 }

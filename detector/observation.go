@@ -2,7 +2,7 @@ package detector
 
 import (
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // The services that a consumer depends on, as the SDK names them.
@@ -65,4 +65,4 @@ type Observation struct {
 
 // Disproves reports whether the outcome shows that a denial of the given kind is
 // over. A read with no records may have had nothing to decrypt.
-func (o Outcome) Disproves(denial codes.Kind) bool { return judge.Outcome(o).Disproves(denial) }
+func (o Outcome) Disproves(denial codes.Kind) bool { return fact.Outcome(o).Disproves(denial) }

@@ -4,7 +4,8 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
 )
 
 // Streak is a run of denials of one call or, if Class is not terminal, a run of
@@ -19,7 +20,7 @@ type Streak struct {
 	Silent      bool        // the consumer has shown no sign of life since
 }
 
-func streakOf(s judge.Streak) Streak {
+func streakOf(s lockout.Streak) Streak {
 	return Streak{Call(s.Call), Role(s.Role), s.Since, s.Last, s.Class, s.Err, s.Shard, s.Silent}
 }
 
@@ -53,12 +54,12 @@ func (d *Detector) Snapshot() Snapshot {
 		snap.Streaks = append(snap.Streaks, streakOf(s))
 	}
 	for _, t := range from.Troubles {
-		if t.Finding == judge.Stuck {
+		if t.Finding == progress.Stuck {
 			snap.Stuck = append(snap.Stuck, streakOf(t.Streak))
 		}
 	}
 	if v := from.Verdict; v != nil {
-		snap.Verdict = &Verdict{streakOf(v.Streak), v.Stalled, v.Trouble.Finding == judge.Stuck}
+		snap.Verdict = &Verdict{streakOf(v.Streak), v.Stalled, v.Trouble.Finding == progress.Stuck}
 	}
 	return snap
 }

@@ -22,8 +22,9 @@ import (
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/observe"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // Config configures an [Interceptor].
@@ -58,7 +59,10 @@ type Config struct {
 
 // Interceptor observes the calls of the clients that it is attached to. It is
 // safe for concurrent use.
-type Interceptor struct{ observer *observe.Observer }
+type Interceptor struct {
+	observer *observe.Observer
+	worker   *tenure.Tenure
+}
 
 // New returns an interceptor, or an error that names the field that makes no sense.
 func New(cfg Config) (*Interceptor, error) {
@@ -70,33 +74,34 @@ func New(cfg Config) (*Interceptor, error) {
 	}
 	var previous *observe.Observer
 	if cfg.Previous != nil {
-		previous, cfg.Previous = cfg.Previous.observer, nil
+		previous = cfg.Previous.observer
+		cfg.Previous = nil // so that a chain of them can be freed
 	}
-	inner := observe.Config{Observe: cfg.tell, Stream: cfg.Stream, Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
+	inner := observe.Config{Worker: tenure.New(), Observe: cfg.tell, Stream: cfg.Stream, Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
 	if inner.Codes == nil {
 		inner.Codes = codes.Default()
 	}
 	if cfg.Send != nil {
 		inner.Send = func(
-			ctx context.Context, call judge.Call, _ string, in middleware.InitializeInput, next middleware.InitializeHandler,
+			ctx context.Context, call fact.Call, _ string, in middleware.InitializeInput, next middleware.InitializeHandler,
 		) (middleware.InitializeOutput, middleware.Metadata, error) {
 			return cfg.Send(ctx, detector.Call(call), in, next)
 		}
 	}
-	return &Interceptor{observe.New(inner, previous)}, nil
+	return &Interceptor{observer: observe.New(inner, previous), worker: inner.Worker}, nil
 }
 
 // tell passes on the parts of an observation that package detector has names for.
-func (c *Config) tell(o *judge.Observation) {
+func (c *Config) tell(o *fact.Observation) {
 	call := detector.Call(o.Call)
-	needsShard := o.Event == judge.ShardEnded || o.Event == judge.LeaseRead
-	if c.ObserveShard != nil && o.Event >= judge.ShardListed && o.Event <= judge.Checkpointed && (o.Shard != "" || !needsShard) {
+	needsShard := o.Event == fact.ShardEnded || o.Event == fact.LeaseRead
+	if c.ObserveShard != nil && o.Event >= fact.ShardListed && o.Event <= fact.Checkpointed && (o.Shard != "" || !needsShard) {
 		c.ObserveShard(detector.ShardFact{
-			Call: call, Event: detector.ShardEvent(o.Event - judge.ShardListed), Shard: o.Shard,
+			Call: call, Event: detector.ShardEvent(o.Event - fact.ShardListed), Shard: o.Shard,
 			Parents: o.Parents, Owner: o.Lease.Owner, Checkpoint: o.Lease.Checkpoint,
 		})
 	}
-	if o.Outcome <= judge.Unanswered {
+	if o.Outcome <= fact.Unanswered {
 		c.Observe(detector.Observation{Call: call, Outcome: detector.Outcome(o.Outcome), Class: o.Class, Err: o.Err, Shard: o.Shard})
 	}
 }
@@ -112,7 +117,7 @@ func (i *Interceptor) Detach(stack *middleware.Stack) error { return i.observer.
 // comes before or after it. If refuse returns an error, the call fails with it and
 // is not sent.
 func (i *Interceptor) Exclude(refuse func(detector.Call) error) func(*middleware.Stack) error {
-	return i.observer.Exclude(func(call judge.Call) error { return refuse(detector.Call(call)) })
+	return i.observer.Exclude(func(call fact.Call) error { return refuse(detector.Call(call)) })
 }
 
 // DetachAll is the option that undoes every earlier Attach, for calls that no
@@ -121,4 +126,7 @@ func DetachAll(stack *middleware.Stack) error { return observe.DetachAll(stack) 
 
 // Close ends the observations, the timer and the goroutines that watch
 // subscriptions. Calls and subscriptions go on undisturbed. It is idempotent.
-func (i *Interceptor) Close() { i.observer.Close() }
+func (i *Interceptor) Close() {
+	i.worker.End()
+	i.observer.StopTimer()
+}

@@ -8,17 +8,12 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/leases"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/judge/timing"
 	"github.com/kclguard/kclguard/internal/setting"
-)
-
-// Role converts to a detector.Role.
-type Role string
-
-// The roles.
-const (
-	Essential Role = "essential"
-	Discovery Role = "discovery"
-	Absorbed  Role = "absorbed"
 )
 
 // Profile is what a detector.Profile converts to.
@@ -31,10 +26,10 @@ type Profile[R ~string] struct {
 
 // GoKCL returns the default profile.
 func GoKCL[R ~string]() Profile[R] {
-	essential, discovery := R(Essential), R(Discovery)
+	essential, discovery := R(lockout.Essential), R(lockout.Discovery)
 	return Profile[R]{
-		Kinesis:  map[string]R{getRecords: essential, subscribeToShard: essential, "ListShards": discovery, getShardIterator: discovery},
-		DynamoDB: map[string]R{getItem: essential, "PutItem": essential, "Query": essential},
+		Kinesis:  map[string]R{"GetRecords": essential, "SubscribeToShard": essential, "ListShards": discovery, "GetShardIterator": discovery},
+		DynamoDB: map[string]R{"GetItem": essential, "PutItem": essential, "Query": essential},
 		Stall:    true,
 	}
 }
@@ -56,90 +51,109 @@ type Config struct {
 	OnChange func()
 }
 
-// rules is a resolved config. It never changes, so its methods need no lock.
-type rules struct {
-	Config
-	profile      Profile[Role]
-	stopWhenHung bool
-	origin       time.Time
+// settings is a config and a profile, with their defaults filled in. It never changes, so its
+// methods need no lock.
+type settings struct {
+	lockout.Scope
+	Times timing.Settings
+	Clock clock.Clock
+
+	ProbeCalls, ProbeLeases bool
+	IgnoreOtherStreams      bool
+	OnChange                func()
+
+	stall, reportSilence, noLeases bool
+	stopWhenStuck, stopWhenHung    bool
 }
 
-func resolve[R ~string](cfg Config, p Profile[R]) (rules, error) {
+func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 	if p.Kinesis == nil && p.DynamoDB == nil {
 		goKCL := GoKCL[R]()
-		p.Kinesis, p.DynamoDB, p.Stall = goKCL.Kinesis, goKCL.DynamoDB, goKCL.Stall
+		p.Kinesis = goKCL.Kinesis
+		p.DynamoDB = goKCL.DynamoDB
+		p.Stall = goKCL.Stall
 	}
-	onKinesis, kinesisErr := copyRoles(Kinesis, p.Kinesis)
-	onDynamoDB, dynamoDBErr := copyRoles(DynamoDB, p.DynamoDB)
-	r := rules{cfg, Profile[Role]{onKinesis, onDynamoDB, p.Stall, p.ShardSyncInterval, p.NoLeases, p.ReportSilence}, cfg.StopWhenStuck && cfg.MaxBatchTime != 0, time.Time{}}
-	r.OtherTables, r.Clock = slices.Clone(r.OtherTables), cmp.Or(r.Clock, clock.Real())
-	r.origin = r.Clock.Now().Add(-originAge)
+	onKinesis, kinesisErr := copyRoles(fact.Kinesis, p.Kinesis)
+	onDynamoDB, dynamoDBErr := copyRoles(fact.DynamoDB, p.DynamoDB)
+	s := settings{
+		Scope: lockout.Scope{
+			Stream:      cfg.Stream,
+			LeaseTable:  cfg.LeaseTable,
+			OtherTables: slices.Clone(cfg.OtherTables),
+			Roles:       map[string]map[string]lockout.Role{fact.Kinesis: onKinesis, fact.DynamoDB: onDynamoDB},
+		},
+		Times: timing.Settings{
+			Threshold:    cfg.Threshold,
+			SyncInterval: p.ShardSyncInterval,
+			MaxBatchTime: cfg.MaxBatchTime,
+			MaxLag:       cfg.MaxLag,
+			Retention:    cfg.Retention,
+		},
+		Clock:              cmp.Or(cfg.Clock, clock.Real()),
+		ProbeCalls:         cfg.ProbeCalls,
+		ProbeLeases:        cfg.ProbeLeases,
+		IgnoreOtherStreams: cfg.IgnoreOtherStreams,
+		OnChange:           cfg.OnChange,
+		stall:              p.Stall,
+		reportSilence:      p.ReportSilence,
+		noLeases:           p.NoLeases,
+		stopWhenStuck:      cfg.StopWhenStuck,
+		stopWhenHung:       cfg.StopWhenStuck && cfg.MaxBatchTime != 0,
+	}
 	err := errors.Join(kinesisErr, dynamoDBErr,
-		setting.Duration("Profile.ShardSyncInterval", &r.profile.ShardSyncInterval, time.Minute),
-		setting.Duration("Threshold", &r.Threshold, setting.DefaultThreshold),
-		setting.Duration("MaxBatchTime", &r.MaxBatchTime, 15*time.Minute),
-		setting.Duration("MaxLag", &r.MaxLag, 15*time.Minute),
-		setting.Duration("Retention", &r.Retention, 24*time.Hour),
+		setting.Duration("Profile.ShardSyncInterval", &s.Times.SyncInterval, time.Minute),
+		setting.Duration("Threshold", &s.Times.Threshold, setting.DefaultThreshold),
+		setting.Duration("MaxBatchTime", &s.Times.MaxBatchTime, 15*time.Minute),
+		setting.Duration("MaxLag", &s.Times.MaxLag, 15*time.Minute),
+		setting.Duration("Retention", &s.Times.Retention, 24*time.Hour),
 	)
-	return r, err
+	return s, err
 }
 
-func copyRoles[R ~string](service string, roles map[string]R) (map[string]Role, error) {
-	copied := map[string]Role{}
+func copyRoles[R ~string](service string, roles map[string]R) (map[string]lockout.Role, error) {
+	known := []lockout.Role{lockout.Essential, lockout.Discovery, lockout.Absorbed}
+	copied := map[string]lockout.Role{}
 	for operation, role := range roles {
 		if !setting.IsOperation(operation) {
 			return nil, fmt.Errorf("in Profile.%s, %q is not an operation name such as GetRecords", service, operation)
 		}
-		if copied[operation] = Role(role); !slices.Contains([]Role{Essential, Discovery, Absorbed}, Role(role)) {
+		if !slices.Contains(known, lockout.Role(role)) {
 			return nil, fmt.Errorf("in Profile.%s, %s has the unknown role %q", service, operation, role)
 		}
+		copied[operation] = lockout.Role(role)
 	}
 	return copied, nil
 }
 
-// ResetGap is the longest pause within a streak, and the longest silence that is not
-// a stall. detector.Detector.ResetGap gives the reasons.
-func (r *rules) ResetGap() time.Duration {
-	return max(2*r.Threshold, 4*r.profile.ShardSyncInterval)
+// Needs reports whether the consumer is bound to call service. One that takes no leases may do
+// without DynamoDB.
+func (s *settings) Needs(service string) bool {
+	optional := service == fact.DynamoDB && s.noLeases
+	return s.Uses(service) && !optional
 }
 
-// Owns reports whether call is to the consumer's own stream or tables.
-func (r *rules) Owns(call Call) bool {
-	switch call.Service {
-	case Kinesis:
-		return r.Stream == "" || call.Name == r.Stream
-	case DynamoDB:
-		return r.LeaseTable == "" || call.Name == r.LeaseTable || slices.Contains(r.OtherTables, call.Name)
-	default:
-		return false
+func (s *settings) forLockout() lockout.Config {
+	return lockout.Config{
+		Scope:         s.Scope,
+		Times:         s.Times,
+		Stall:         s.stall,
+		ReportSilence: s.reportSilence,
+		StopOnSilence: s.stopWhenStuck,
+		Probes:        s.ProbeCalls,
 	}
 }
 
-// Needs reports whether the consumer is bound to call service.
-func (r *rules) Needs(service string) bool {
-	for _, role := range r.roles(service) {
-		if role != Absorbed {
-			return service != DynamoDB || !r.profile.NoLeases
-		}
-	}
-	return false
+func (s *settings) forLeases() leases.Config {
+	return leases.Config{Times: s.Times, Table: s.LeaseTable, NoLeases: s.noLeases}
 }
 
-// Role returns what a lasting denial of call means for the consumer.
-func (r *rules) Role(call Call) Role {
-	if role, listed := r.roles(call.Service)[call.Operation]; listed && r.Owns(call) {
-		return role
-	}
-	return Absorbed
-}
-
-func (r *rules) roles(service string) map[string]Role {
-	switch service {
-	case Kinesis:
-		return r.profile.Kinesis
-	case DynamoDB:
-		return r.profile.DynamoDB
-	default:
-		return nil
+func (s *settings) forProgress() progress.Config {
+	return progress.Config{
+		Times:         s.Times,
+		StopWhenStuck: s.stopWhenStuck,
+		StopWhenHung:  s.stopWhenHung,
+		ProbeLeases:   s.ProbeLeases,
+		NeedsStream:   s.Needs(fact.Kinesis),
+		NeedsTable:    s.Needs(fact.DynamoDB),
 	}
 }

@@ -9,6 +9,10 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 const (
@@ -16,13 +20,19 @@ const (
 	resetGap  = 4 * time.Minute
 	lasting   = 8 * time.Minute
 	batchTime = 15 * time.Minute
+
+	relapsesIfOnAndOff  = 2
+	denialsIfOnAndOff   = 10
+	denialsIfEmptyReads = 3
+
+	shardEnd = "SHARD_END"
 )
 
 var (
-	reads, iterators = Call{Service: Kinesis, Operation: getRecords, Name: "s"}, Call{Service: Kinesis, Operation: getShardIterator, Name: "s"}
-	subscriptions    = Call{Service: Kinesis, Operation: subscribeToShard, Name: "s"}
-	listings         = Call{Service: Kinesis, Operation: "ListShards", Name: "s"}
-	gets, puts       = Call{Service: DynamoDB, Operation: getItem, Name: "t"}, Call{Service: DynamoDB, Operation: "PutItem", Name: "t"}
+	reads, iterators = fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: "s"}, fact.Call{Service: fact.Kinesis, Operation: fact.GetShardIterator, Name: "s"}
+	subscriptions    = fact.Call{Service: fact.Kinesis, Operation: fact.SubscribeToShard, Name: "s"}
+	listings         = fact.Call{Service: fact.Kinesis, Operation: "ListShards", Name: "s"}
+	gets, puts       = fact.Call{Service: fact.DynamoDB, Operation: fact.GetItem, Name: "t"}, fact.Call{Service: fact.DynamoDB, Operation: "PutItem", Name: "t"}
 
 	noPermission = codes.Class{Code: "AccessDeniedException", Kind: codes.Permission}
 	noKey        = codes.Class{Code: "KMSDisabledException", Kind: codes.KMS}
@@ -33,29 +43,30 @@ var (
 type bench struct {
 	*Judge
 	now    *clock.Fake
-	number int
+	tenure *tenure.Tenure
 }
 
-func newBench(t *testing.T, edits ...func(*Config, *Profile[Role])) *bench {
+func newBench(t *testing.T, edits ...func(*Config, *Profile[lockout.Role])) *bench {
 	t.Helper()
 	b := &bench{now: clock.NewFake(time.Unix(1e9, 0).UTC())}
-	cfg, profile := Config{Stream: "s", LeaseTable: "t", Clock: b.now, OnChange: func() {}}, GoKCL[Role]()
+	cfg, profile := Config{Stream: "s", LeaseTable: "t", Clock: b.now, OnChange: func() {}}, GoKCL[lockout.Role]()
 	for _, edit := range edits {
 		edit(&cfg, &profile)
 	}
 	var err error
-	b.Judge, err = New(cfg, profile)
+	b.tenure = tenure.New()
+	b.Judge, err = New(cfg, profile, b.tenure)
 	require.NoError(t, err)
-	b.number = b.Begin(false)
+	b.restart()
 	return b
 }
 
-func noLeases(_ *Config, p *Profile[Role]) { p.NoLeases, p.Stall = true, false }
+func noLeases(_ *Config, p *Profile[lockout.Role]) { p.NoLeases, p.Stall = true, false }
 
-func withProbes(c *Config, _ *Profile[Role]) { c.ProbeCalls = true }
+func withProbes(c *Config, _ *Profile[lockout.Role]) { c.ProbeCalls = true }
 
-func (b *bench) tell(o Observation) {
-	o.Worker = b.number
+func (b *bench) tell(o fact.Observation) {
+	o.Worker = b.tenure
 	b.Observe(&o)
 }
 
@@ -70,51 +81,53 @@ func (b *bench) minutes(n int, step func()) {
 }
 
 func (b *bench) restart() {
+	b.tenure.End()
 	b.End()
-	b.number = b.Begin(true)
+	b.tenure = b.tenure.Next()
+	b.Begin(b.tenure)
 }
 
-func (b *bench) deny(call Call, class codes.Class) {
-	b.tell(Observation{Call: call, Outcome: Denied, Class: class, Err: errDenied})
+func (b *bench) deny(call fact.Call, class codes.Class) {
+	b.tell(fact.Observation{Call: call, Outcome: fact.Denied, Class: class, Err: errDenied})
 }
 
 func (b *bench) list(shards ...string) {
 	for _, id := range shards {
-		b.tell(Observation{Call: listings, Outcome: NoOutcome, Event: ShardListed, Shard: id})
+		b.tell(fact.Observation{Call: listings, Outcome: fact.NoOutcome, Event: fact.ShardListed, Shard: id})
 	}
-	b.tell(Observation{Call: listings, Event: ListEnded})
+	b.tell(fact.Observation{Call: listings, Event: fact.ListEnded})
 }
 
 // look reads the lease of shard "a".
-func (b *bench) look(l Lease) {
-	b.tell(Observation{Call: gets, Event: LeaseRead, Shard: "a", Lease: l})
+func (b *bench) look(l fact.Lease) {
+	b.tell(fact.Observation{Call: gets, Event: fact.LeaseRead, Shard: "a", Lease: l})
 }
 
 func (b *bench) take(shard string) {
-	b.tell(Observation{Call: puts, Event: LeaseTaken, Shard: shard, Lease: Lease{Owner: "me"}})
+	b.tell(fact.Observation{Call: puts, Event: fact.LeaseTaken, Shard: shard, Lease: fact.Lease{Owner: "me"}})
 }
 
 func (b *bench) release(shard string) {
-	b.tell(Observation{Call: puts, Outcome: NoOutcome, Event: LeaseDropped, Shard: shard})
+	b.tell(fact.Observation{Call: puts, Outcome: fact.NoOutcome, Event: fact.LeaseDropped, Shard: shard})
 }
 
 func (b *bench) open(shard string) {
 	b.take(shard)
-	b.tell(Observation{Call: iterators, Shard: shard})
+	b.tell(fact.Observation{Call: iterators, Shard: shard})
 }
 
 func (b *bench) read(shard string, lag time.Duration) {
-	b.tell(Observation{Call: reads, Shard: shard, Batch: Batch{Records: true, HasLag: true, Lag: lag}})
+	b.tell(fact.Observation{Call: reads, Shard: shard, Batch: fact.Batch{Records: true, HasLag: true, Lag: lag}})
 }
 
 func (b *bench) failed() bool { return b.Snapshot().Verdict != nil }
 
 // finding is that of shard "a".
-func (b *bench) finding() Finding {
+func (b *bench) finding() progress.Finding {
 	for _, t := range b.Snapshot().Troubles {
 		if t.Shard == "a" {
 			return t.Finding
 		}
 	}
-	return Well
+	return progress.Well
 }

@@ -1,224 +1,189 @@
-// Package judge is a guard's one record of what AWS has denied and allowed, and of
-// what each shard is doing. Only observations and the passing of time write to it. It
-// knows no SDK and does no I/O.
+// Package judge is a guard's one record of what AWS has denied and allowed, and of what each
+// shard is doing. It knows no SDK and does no I/O.
 //
-// It answers two questions. Has AWS locked the consumer out? That is lockout.go, in the
-// order of docs/rule.md. Is every shard moving? That is progress.go, in the order of
-// docs/progress.md.
+// The judge itself is a lock, a timer, and the few lines that hand each observation on. The
+// subjects are its subpackages. Each has its own state, which only it writes:
+//
+//	lockout    has AWS locked the worker out?
+//	positions  where is each shard?
+//	leases     is this process the one that should move it?
+//	progress   which shards do not move? It asks the two before it
+//
+// Package timing has their durations.
 package judge
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/leases"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/positions"
+	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // Judge is safe for concurrent use. While there are calls it keeps a timer.
 type Judge struct {
-	rules
+	settings
 
-	mu sync.Mutex
-	// These outlive a worker.
-	streaks  []*streak // in the order in which they opened
-	shards   shards
-	watch    watch
-	awaited  Evidence
-	standby  bool
-	warnings map[Warning]uint64
+	mu       sync.Mutex
+	lockout  *lockout.Rule
+	stream   *positions.Stream
+	leases   *leases.Book
+	progress *progress.Rule
 
-	lastRead, lastCheckpoint instant
-
-	number int // of the present worker
 	worker worker
-
-	now     instant
-	working bool // at the last change
-	closed  bool
-	timer   clock.Timer
-	changed bool
-	notices []Notice
+	closed bool
+	timer  clock.Timer
 }
 
-// New returns a judge, or an error that names the field that makes no sense.
-func New[R ~string](cfg Config, profile Profile[R]) (*Judge, error) {
-	r, err := resolve(cfg, profile)
+// worker is what the judge itself keeps of the present worker.
+type worker struct {
+	tenure   *tenure.Tenure
+	verdict  *Verdict
+	lastCall time.Time
+	census   progress.Census // at the last tick
+	told     news            // as OnChange last had it
+}
+
+// news is what makes a change, beside those of the subjects.
+type news struct{ underWay, verdict bool }
+
+// New returns a judge of the worker that has the tenure, or an error that names the field that
+// makes no sense.
+func New[R ~string](cfg Config, profile Profile[R], first *tenure.Tenure) (*Judge, error) {
+	s, err := resolve(cfg, profile)
 	if err != nil {
 		return nil, err
 	}
-	return &Judge{rules: r, shards: shards{byID: map[string]*shard{}}, warnings: map[Warning]uint64{}}, nil
+	j := &Judge{settings: s, worker: worker{tenure: first}}
+	j.lockout = lockout.New(s.forLockout())
+	j.stream = positions.New(s.Times)
+	j.leases = leases.New(s.forLeases(), j.stream)
+	j.progress = progress.New(s.forProgress(), j.stream, j.leases)
+	return j, nil
 }
 
 // Observe records a call. It keeps no hold of o.
-func (j *Judge) Observe(o *Observation) {
+func (j *Judge) Observe(o *fact.Observation) {
 	j.mu.Lock()
-	defer j.unlock()
-	if j.frozen() || !o.Probe && (j.worker.over || o.Worker != j.number) {
+	defer j.unlockAndTell()
+	if !j.counts(o) {
 		return
 	}
-	now := j.readClock()
-	j.wake()
-	own := j.Owns(o.Call) || o.Event == LeaseProbed
+	now := j.Clock.Now()
+	j.wake(now)
+
+	own := j.Owns(o.Call)
 	if !o.Probe {
-		j.watch.note(o, own)
+		j.progress.Sight(o, own)
 	}
-	var about *shard
 	switch {
-	case o.Outcome == Untraced:
-		j.noteRead()
-		j.worker.lastUntraced = j.now
-		return
-	case own && (!o.Probe || o.Event == LeaseProbed):
-		about = j.noteActivity(o)
+	case o.Outcome == fact.Untraced:
+		j.stream.CountUntracedRead(now)
+	case o.Event == fact.LeaseProbed:
+		j.followShard(o, now)
 	case !own && o.Call.IsStreamRead() && j.IgnoreOtherStreams:
-		return // another consumer's business, on clients that it shares with this one
-	}
-	if o.Outcome == NoOutcome || o.Event == LeaseProbed {
-		return
-	}
-	j.extendToNow(now)
-	if own && !o.Probe && j.isSignOfLife(o, about) {
-		j.worker.lastSignOfLife = now
-	}
-	j.expire(now)
-	j.weigh(o, now)
-	switch o.Outcome {
-	case Denied:
-		j.onDenied(o, now)
-	case Errored, Unanswered:
-		j.onError(o, now)
+		// This is another consumer's business, on clients that it shares with this one.
+	case !own || o.Probe:
+		j.checkAccess(nil, o, now)
 	default:
-		j.onSuccess(o)
+		s := j.followShard(o, now)
+		j.checkAccess(s, o, now)
 	}
 }
 
-// Begin turns to a new worker, and returns its number. After a restart, the shards and
-// the denials that probes can follow stay known. Otherwise nothing does.
-func (j *Judge) Begin(restart bool) int {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.streaks = slices.DeleteFunc(j.streaks, func(*streak) bool { return !restart || !j.ProbeCalls })
-	if j.notices = nil; restart {
-		j.shards.handOver()
-	} else {
-		j.shards, j.watch = shards{byID: map[string]*shard{}}, watch{expected: true, since: j.instant(j.Clock.Now())}
+// counts reports whether a call is of the present worker, or a probe that is still wanted.
+func (j *Judge) counts(o *fact.Observation) bool {
+	if o.Probe {
+		return !j.frozen()
 	}
-	j.number, j.worker, j.working = j.number+1, worker{}, false
-	j.readClock()
-	j.wake()
-	return j.number
+	return o.Worker == j.worker.tenure && j.atWork()
 }
 
-// End notes that the present worker's calls no longer count. It is idempotent.
-func (j *Judge) End() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.end()
-	if j.ProbeCalls {
-		j.streaks = slices.DeleteFunc(j.streaks, func(s *streak) bool { return !s.Class.Terminal() || !s.shown })
-		for _, s := range j.streaks {
-			s.deniedSince, s.refused, s.Silent = time.Time{}, false, false
-		}
+// followShard hands a call to the leases, the progress rule and the positions. It returns the
+// shard that the call was about, or nil.
+func (j *Judge) followShard(o *fact.Observation, now time.Time) *positions.Shard {
+	s := j.stream.Track(o.Shard)
+	change := j.leases.Observe(s, o, j.Role(o.Call) == lockout.Essential, now)
+	if s != nil {
+		j.progress.Observe(s, o, change, now)
+		j.passOn(s, change, now)
 	}
-	j.stopIdleTimer()
-}
+	j.stream.Observe(s, o, now)
 
-func (j *Judge) end() {
-	if !j.worker.over {
-		now := j.readClock()
-		j.extendToNow(now)
-		j.stopShards(j.instant(now))
-		j.worker.over = true
-	}
-}
-
-// Close ends the timer, and freezes the snapshot. It is idempotent.
-func (j *Judge) Close() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.end()
-	j.closed = true
-	j.stopIdleTimer()
-}
-
-// SetStandby says whether the consumer means to read nothing.
-func (j *Judge) SetStandby(standby bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.standby = standby
-	j.readClock()
-	j.worker.lastStandby = j.now
-	j.wake()
-}
-
-func (j *Judge) frozen() bool { return j.closed || j.worker.over && !j.ProbeCalls }
-
-func (j *Judge) stopIdleTimer() {
-	if j.timer != nil && j.frozen() {
-		j.timer.Stop()
-		j.timer = nil
-	}
-}
-
-// unlock releases the lock, and then tells of what has changed under it.
-func (j *Judge) unlock() {
-	changed := j.changed || j.working != j.worker.working()
-	j.changed, j.working = false, j.worker.working()
-	j.stopIdleTimer()
-	j.mu.Unlock()
-	if changed {
-		j.OnChange()
-	}
-}
-
-// wake notes a call, and sets the ticks going.
-func (j *Judge) wake() {
-	j.worker.lastCall, j.worker.began, j.watch.since = j.now, cmp.Or(j.worker.began, j.now), cmp.Or(j.watch.since, j.now)
-	if j.timer == nil && !j.closed {
-		j.timer = j.Clock.AfterFunc(j.tickInterval(), j.tick)
-	}
-}
-
-func (j *Judge) tickInterval() time.Duration { return min(time.Second, j.Threshold/4) }
-
-// tick applies what the mere passing of time decides.
-func (j *Judge) tick() {
-	j.mu.Lock()
-	defer j.unlock()
-	if j.timer = nil; j.frozen() {
-		return
-	}
-	now := j.readClock()
-	j.extendToNow(now)
-	j.expire(now)
-	pending := len(j.streaks) > 0
-	if !j.worker.over {
-		j.checkStall(now)
-		pending = j.checkProgress(j.instant(now)) || pending || j.instant(now)-j.worker.lastCall <= j.MaxBatchTime+j.ResetGap()
-	}
-	if pending {
-		j.timer = j.Clock.AfterFunc(j.nextTick(now), j.tick)
-	}
-}
-
-// nextTick is early where a reset gap runs out, so that the lock-out rule is exact.
-func (j *Judge) nextTick(now time.Time) time.Duration {
-	wait := j.tickInterval()
-	for _, s := range j.streaks {
-		for _, from := range []time.Time{s.Last, j.worker.lastSignOfLife} {
-			if left := from.Add(j.ResetGap() + time.Nanosecond).Sub(now); left > 0 {
-				wait = min(wait, left)
+	if o.Event == fact.ListEnded {
+		for _, gone := range j.stream.EndListing() {
+			if !j.leases.Holds(gone) {
+				j.forget(gone)
 			}
 		}
 	}
-	return wait
+	return s
 }
 
-func (j *Judge) decide(verdict Verdict) {
-	if !j.worker.over {
-		j.worker.verdict, j.changed = &verdict, true
-		j.end()
+// passOn tells the other subjects what a call to the lease table has meant.
+func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) {
+	s.TryCheckpoint(change.Checkpoint, now)
+	if change.Saved {
+		s.SaveCheckpoint()
+	}
+	if change.Released {
+		s.Leave()
+		j.lockout.ForgetExpiredIterator()
+	}
+	if change.Mixed {
+		j.stream.ForgetReaders()
+	}
+}
+
+// checkAccess hands a call's outcome to the lock-out rule. S may be nil.
+func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, now time.Time) {
+	if o.Outcome == fact.NoOutcome {
+		return
+	}
+	w := j.describeWorker()
+	w.Routine = j.leases.IsRoutine(s, o, j.Role(o.Call) == lockout.Discovery)
+	w.HandsOver = j.leases.IsHandOver(o)
+	if s != nil {
+		w.SubscribedElsewhere = j.stream.Reads().Subscriptions > s.Subscriptions()
+		w.AtFixedPlace = s.AtFixedPlace()
+	}
+	j.lockOut(j.lockout.Observe(o, w, now), now)
+}
+
+// describeWorker is all that the lock-out rule learns of shards and leases.
+func (j *Judge) describeWorker() lockout.Worker {
+	reads := j.stream.Reads()
+	return lockout.Worker{
+		HoldsShard:    j.worker.census.HoldsShard || reads.Subscriptions > 0,
+		LastRead:      reads.Last,
+		BatchesUnseen: j.leases.TakesNoLeases(),
+		InBatch:       j.worker.census.InBatch,
+		ReadDenied:    reads.Denied,
+		LongestPause:  reads.LongestPause,
+	}
+}
+
+func (j *Judge) forget(s *positions.Shard) {
+	j.progress.Forget(s)
+	j.leases.Forget(s)
+	j.stream.Forget(s)
+}
+
+// unlockAndTell releases the lock, and then tells of what has changed under it.
+func (j *Judge) unlockAndTell() {
+	inLockouts, inProgress := j.lockout.TakeChange(), j.progress.TakeChange()
+	latest := news{underWay: j.underWay(), verdict: j.worker.verdict != nil}
+	changed := inLockouts || inProgress || latest != j.worker.told
+	j.worker.told = latest
+	j.stopIdleTimer()
+	j.mu.Unlock()
+
+	if changed {
+		j.OnChange()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // Package detector's tests hold the rule's main cases. These are its edges.
@@ -14,21 +15,21 @@ import (
 func TestADenialThatHasSettledIsOverAtItsNextSuccess(t *testing.T) {
 	b := newBench(t)
 	for range 1 + relapsesIfOnAndOff {
-		b.tell(Observation{Call: reads})
+		b.tell(fact.Observation{Call: reads})
 		b.deny(reads, noPermission)
 	}
 	for range denialsIfOnAndOff - 1 {
 		b.deny(reads, noPermission)
 	}
-	b.tell(Observation{Call: reads})
+	b.tell(fact.Observation{Call: reads})
 	assert.Empty(t, b.Snapshot().Streaks)
 }
 
 func TestEmptyReadsCountOnlyForTheirOwnOutage(t *testing.T) {
 	b := newBench(t)
 	b.deny(reads, noKey)
-	b.tell(Observation{Call: reads, Outcome: Empty})
-	b.tell(Observation{Call: reads})
+	b.tell(fact.Observation{Call: reads, Outcome: fact.Empty})
+	b.tell(fact.Observation{Call: reads})
 
 	b.deny(reads, noKey)
 	b.pass(threshold)
@@ -39,9 +40,9 @@ func TestEmptyReadsCountOnlyForTheirOwnOutage(t *testing.T) {
 func TestOnlyAnEventWithRecordsDisprovesKMS(t *testing.T) {
 	b := newBench(t)
 	b.deny(subscriptions, noKey)
-	b.tell(Observation{Call: subscriptions, Outcome: Delivered})
+	b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Delivered})
 	assert.Len(t, b.Snapshot().Streaks, 1)
-	b.tell(Observation{Call: subscriptions, Outcome: Delivered, Batch: Batch{Records: true}})
+	b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Delivered, Batch: fact.Batch{Records: true}})
 	assert.Empty(t, b.Snapshot().Streaks)
 }
 
@@ -49,7 +50,7 @@ func TestAnEmptyRepeatOfTheDeniedReadRestartsTheClock(t *testing.T) {
 	b := newBench(t, withProbes)
 	b.deny(reads, noKey)
 	b.pass(time.Minute)
-	b.tell(Observation{Call: reads, Outcome: Empty, Probe: true})
+	b.tell(fact.Observation{Call: reads, Outcome: fact.Empty, Probe: true})
 	b.pass(time.Minute)
 	for range denialsIfEmptyReads {
 		b.deny(reads, noKey)
@@ -58,12 +59,12 @@ func TestAnEmptyRepeatOfTheDeniedReadRestartsTheClock(t *testing.T) {
 }
 
 func TestSoDoesAnEmptyEventAtTheTipIfTheSubscriptionBeganAtAFixedPlace(t *testing.T) {
-	for from, failure := range map[Position]bool{after("7"): false, {Type: Latest}: true} {
+	for from, failure := range map[fact.Position]bool{fact.After("7"): false, {Type: fact.Latest}: true} {
 		b := newBench(t)
-		denial := Observation{Call: subscriptions, Shard: "a", Outcome: Denied, Class: noKey, Err: errDenied}
+		denial := fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Denied, Class: noKey, Err: errDenied}
 		b.tell(denial)
-		b.tell(Observation{Call: subscriptions, Shard: "a", Outcome: Subscribed, Event: ShardOpened, From: &from})
-		b.tell(Observation{Call: subscriptions, Shard: "a", Outcome: Delivered, Batch: Batch{HasLag: true}})
+		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed, Event: fact.ShardOpened, From: &from})
+		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Delivered, Batch: fact.Batch{HasLag: true}})
 		b.pass(threshold)
 		b.tell(denial)
 		assert.False(t, b.failed(), "an empty event is an empty read")
@@ -77,7 +78,7 @@ func TestAProbeThatIsDeniedForAnotherReasonConfirmsNoKMSDenial(t *testing.T) {
 		b := newBench(t, withProbes)
 		b.deny(reads, noKey)
 		b.pass(threshold)
-		b.tell(Observation{Call: reads, Outcome: Denied, Class: class, Err: errDenied, Probe: true})
+		b.tell(fact.Observation{Call: reads, Outcome: fact.Denied, Class: class, Err: errDenied, Probe: true})
 		assert.Equal(t, failure, b.failed())
 	}
 }
@@ -93,9 +94,9 @@ func TestPatienceWithAConsumerThatHasNoLeases(t *testing.T) {
 	}
 	pausing := func(pause time.Duration) *bench {
 		b := newBench(t, noLeases)
-		b.tell(Observation{Call: reads, Outcome: Empty})
+		b.tell(fact.Observation{Call: reads, Outcome: fact.Empty})
 		b.pass(pause)
-		b.tell(Observation{Call: reads, Outcome: Empty})
+		b.tell(fact.Observation{Call: reads, Outcome: fact.Empty})
 		return b
 	}
 	assert.Equal(t, 20, deniedListings(pausing(10*time.Minute)), "twice its pause")
@@ -108,12 +109,12 @@ func TestPatienceWithAConsumerThatHasNoLeases(t *testing.T) {
 
 func TestAnOldWorkersDenialsAreNotTheNewOnes(t *testing.T) {
 	b := newBench(t, withProbes)
-	old := b.number
+	old := b.tenure
 	b.deny(reads, noPermission)
 	b.restart()
 
 	_, blamed := b.Blame(assert.AnError, true)
 	assert.False(t, blamed)
-	b.Observe(&Observation{Call: puts, Outcome: Denied, Class: noPermission, Err: errDenied, Worker: old})
+	b.Observe(&fact.Observation{Call: puts, Outcome: fact.Denied, Class: noPermission, Err: errDenied, Worker: old})
 	assert.Len(t, b.Snapshot().Streaks, 1)
 }

@@ -6,23 +6,28 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
 func TestAFinishedShardIsNeverHung(t *testing.T) {
 	b := newBench(t)
 	b.open("a")
-	b.tell(Observation{Call: puts, Event: Checkpointed, Shard: "a", Lease: Lease{Checkpoint: shardEnd}})
+	b.tell(fact.Observation{Call: puts, Event: fact.Checkpointed, Shard: "a", Lease: fact.Lease{Checkpoint: shardEnd}})
 	b.minutes(30, func() { b.list("a") })
-	assert.Equal(t, Well, b.finding())
+	assert.Equal(t, progress.Well, b.finding())
 }
 
 func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
-	for untraced, want := range map[bool]Finding{false: Hung, true: Well} {
+	for untraced, want := range map[bool]progress.Finding{false: progress.Hung, true: progress.Well} {
 		b := newBench(t, noLeases)
 		b.read("a", 0)
 		b.minutes(20, func() {
 			if b.read("b", 0); untraced {
-				b.tell(Observation{Call: reads, Outcome: Untraced})
+				b.tell(fact.Observation{Call: reads, Outcome: fact.Untraced})
 			}
 		})
 		assert.Equal(t, want, b.finding())
@@ -37,7 +42,7 @@ func TestAShardThatIsHeldOutlivesItsListing(t *testing.T) {
 	assert.Equal(t, 1, b.Progress().ShardsReading)
 }
 
-var mine = Lease{Owner: "me", Checkpoint: "1"}
+var mine = fact.Lease{Owner: "me", Checkpoint: "1"}
 
 func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 	b := newBench(t)
@@ -46,13 +51,13 @@ func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 	b.release("a")
 	b.minutes(7, func() { b.look(mine) })
 	b.pass(resetGap - time.Minute)
-	assert.Equal(t, Well, b.finding())
+	assert.Equal(t, progress.Well, b.finding())
 	b.pass(2 * time.Second)
-	assert.Equal(t, Stuck, b.finding())
+	assert.Equal(t, progress.Stuck, b.finding())
 }
 
 func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
-	b := newBench(t, func(c *Config, _ *Profile[Role]) { c.StopWhenStuck = true })
+	b := newBench(t, func(c *Config, _ *Profile[lockout.Role]) { c.StopWhenStuck = true })
 	skip := func() (stopped bool) {
 		b.list("a")
 		b.take("a")
@@ -67,41 +72,41 @@ func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
 }
 
 func TestAFreeLease(t *testing.T) {
-	free := func(b *bench) func() { return func() { b.list("a"); b.look(Lease{}) } }
+	free := func(b *bench) func() { return func() { b.list("a"); b.look(fact.Lease{}) } }
 	t.Run("is unread once that has lasted, and the worker has had time to take it", func(t *testing.T) {
 		b := newBench(t)
 		b.minutes(8, free(b))
 		free(b)()
 		b.pass(29 * time.Second)
-		assert.Equal(t, Well, b.finding())
+		assert.Equal(t, progress.Well, b.finding())
 		b.pass(5 * time.Second)
-		assert.Equal(t, NoReader, b.finding())
+		assert.Equal(t, progress.NoReader, b.finding())
 	})
 	t.Run("is not while the worker gains shards", func(t *testing.T) {
 		b, n := newBench(t), 0
 		b.minutes(14, func() { free(b)(); n++; b.open(fmt.Sprint(n)) })
-		assert.Equal(t, Well, b.finding())
+		assert.Equal(t, progress.Well, b.finding())
 	})
 	t.Run("is forgotten if nothing confirms it", func(t *testing.T) {
 		b := newBench(t)
 		free(b)()
 		b.minutes(20, func() { b.list("a") })
 		b.minutes(2, free(b))
-		assert.Equal(t, Well, b.finding())
+		assert.Equal(t, progress.Well, b.finding())
 	})
 }
 
 func TestAFanOutPeerMayLetItsLeaseRunOutDuringABatch(t *testing.T) {
-	for fanOut, want := range map[bool]Finding{false: NoReader, true: Well} {
+	for fanOut, want := range map[bool]progress.Finding{false: progress.NoReader, true: progress.Well} {
 		b := newBench(t)
 		if fanOut {
-			b.tell(Observation{Call: subscriptions, Outcome: Subscribed})
+			b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Subscribed})
 		}
-		lease := Lease{Owner: "peer", Timeout: b.now.Now().Format(time.RFC3339)}
+		lease := fact.Lease{Owner: "peer", Timeout: b.now.Now().Format(time.RFC3339)}
 		b.minutes(14, func() { b.list("a"); b.look(lease) })
 		assert.Equal(t, want, b.finding())
 		b.minutes(8, func() { b.list("a"); b.look(lease) })
-		assert.Equal(t, NoReader, b.finding())
+		assert.Equal(t, progress.NoReader, b.finding())
 	}
 }
 
@@ -110,49 +115,49 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 	readToEnd := func() {
 		b.list("a")
 		b.open("a")
-		b.tell(Observation{Call: reads, Event: ShardEnded, Shard: "a"})
+		b.tell(fact.Observation{Call: reads, Event: fact.ShardEnded, Shard: "a"})
 		b.release("a")
 	}
 	b.minutes(4, readToEnd)
-	assert.Equal(t, Well, b.finding())
+	assert.Equal(t, progress.Well, b.finding())
 	b.minutes(1, readToEnd)
-	assert.Equal(t, NeverFinished, b.finding())
+	assert.Equal(t, progress.NeverFinished, b.finding())
 }
 
 func TestLag(t *testing.T) {
-	readWith := func(b *bench, minutes int, lag time.Duration) Finding {
+	readWith := func(b *bench, minutes int, lag time.Duration) progress.Finding {
 		b.minutes(minutes, func() { b.list("a"); b.read("a", lag) })
 		return b.finding()
 	}
 	t.Run("up to MaxLag is no problem", func(t *testing.T) {
 		b := newBench(t)
-		assert.Equal(t, Well, readWith(b, 30, 15*time.Minute))
-		assert.Equal(t, Behind, readWith(b, 10, 16*time.Minute))
-		assert.Equal(t, Well, readWith(b, 1, 15*time.Minute))
+		assert.Equal(t, progress.Well, readWith(b, 30, 15*time.Minute))
+		assert.Equal(t, progress.Behind, readWith(b, 10, 16*time.Minute))
+		assert.Equal(t, progress.Well, readWith(b, 1, 15*time.Minute))
 	})
 	t.Run("that shrinks is none either", func(t *testing.T) {
 		b := newBench(t)
 		for n := range 60 {
-			assert.Equal(t, Well, readWith(b, 1, 23*time.Hour-time.Duration(n)*time.Second))
+			assert.Equal(t, progress.Well, readWith(b, 1, 23*time.Hour-time.Duration(n)*time.Second))
 		}
 	})
 	t.Run("that stays is one, until it has clearly shrunk", func(t *testing.T) {
 		b := newBench(t)
-		assert.Equal(t, Well, readWith(b, int(lasting.Minutes()), time.Hour))
-		assert.Equal(t, Behind, readWith(b, 1, time.Hour))
-		assert.Equal(t, Behind, readWith(b, 1, 55*time.Minute))
-		assert.Equal(t, Well, readWith(b, 1, 54*time.Minute))
+		assert.Equal(t, progress.Well, readWith(b, int(lasting.Minutes()), time.Hour))
+		assert.Equal(t, progress.Behind, readWith(b, 1, time.Hour))
+		assert.Equal(t, progress.Behind, readWith(b, 1, 55*time.Minute))
+		assert.Equal(t, progress.Well, readWith(b, 1, 54*time.Minute))
 	})
 	t.Run("is forgotten once the worker has left the shard", func(t *testing.T) {
 		b := newBench(t)
 		readWith(b, 10, time.Hour)
 		b.minutes(int(batchTime.Minutes()), func() { b.list("a") })
-		assert.Equal(t, Well, b.finding())
+		assert.Equal(t, progress.Well, b.finding())
 	})
 }
 
 func TestWhereAShardWithNoCheckpointIsOpenedAfterARestart(t *testing.T) {
-	carried := func(history func(*bench)) (at Position, opened time.Time) {
+	carried := func(history func(*bench)) (at fact.Position, opened time.Time) {
 		b := newBench(t)
 		b.pass(time.Hour)
 		b.take("a")
@@ -165,13 +170,13 @@ func TestWhereAShardWithNoCheckpointIsOpenedAfterARestart(t *testing.T) {
 		return at, opened
 	}
 	at, opened := carried(func(*bench) {})
-	assert.Equal(t, Position{Type: "AT_TIMESTAMP", Timestamp: opened.Add(-skew)}, at, "where it first was")
+	assert.Equal(t, fact.Position{Type: "AT_TIMESTAMP", Timestamp: opened.Add(-timing.ClockSkew)}, at, "where it first was")
 
 	at, opened = carried(func(b *bench) { b.minutes(60, func() { b.read("a", 0) }) })
 	assert.WithinDuration(t, opened.Add(time.Hour-batchTime), at.Timestamp, 2*time.Minute, "but no more than a batch back")
 
 	at, _ = carried(func(b *bench) {
-		b.tell(Observation{Call: puts, Outcome: Errored, Event: CheckpointMissed, Shard: "a", Lease: Lease{Checkpoint: "7"}})
+		b.tell(fact.Observation{Call: puts, Outcome: fact.Errored, Event: fact.CheckpointMissed, Shard: "a", Lease: fact.Lease{Checkpoint: "7"}})
 	})
-	assert.Equal(t, after("7"), at, "or after what the worker could not save")
+	assert.Equal(t, fact.After("7"), at, "or after what the worker could not save")
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // KeyName is the table's only key attribute, a string.
@@ -30,13 +30,20 @@ func (i Item) Owner() string { return i.text("AssignedTo") }
 func (i Item) Checkpoint() string { return i.text("Checkpoint") }
 
 // Lease returns what the rules need of the item.
-func (i Item) Lease() judge.Lease {
-	return judge.Lease{Owner: i.Owner(), Checkpoint: i.Checkpoint(), Timeout: i.text("LeaseTimeout")}
+func (i Item) Lease() fact.Lease {
+	return fact.Lease{Owner: i.Owner(), Checkpoint: i.Checkpoint(), Timeout: i.text("LeaseTimeout")}
 }
 
 // IsClaim reports whether the item asks the owner to give the lease up. A worker
 // writes such an item under the owner's name, and not its own.
 func (i Item) IsClaim() bool { return i["ClaimRequest"] != nil }
+
+// Releases reports whether an update of a lease gives it up. The KCL's is "remove AssignedTo".
+// One that sets is some other write.
+func Releases(update *dynamodb.UpdateItemInput) bool {
+	verb, _, _ := strings.Cut(aws.ToString(update.UpdateExpression), " ")
+	return !strings.EqualFold(verb, "SET")
+}
 
 // RenewedByHarlow returns the shard whose lease an update renews for one of harlow's
 // consumer groups, if that is what it does.

@@ -16,23 +16,26 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // listener is told of each event. Its key in a call's context is listenerKey.
-type listener func(batch judge.Batch, last bool)
+type listener func(batch fact.Batch, last bool)
 
 type listenerKey struct{}
 
 // listen has the events of the call's subscription observed, by other guards' observers too.
-func (o *Observer) listen(ctx context.Context, subject judge.Observation) context.Context {
+func (o *Observer) listen(ctx context.Context, subject fact.Observation) context.Context {
 	other, _ := ctx.Value(listenerKey{}).(listener)
-	return context.WithValue(ctx, listenerKey{}, listener(func(batch judge.Batch, last bool) {
+	return context.WithValue(ctx, listenerKey{}, listener(func(batch fact.Batch, last bool) {
 		seen := subject
-		if seen.Outcome, seen.Batch = judge.Delivered, batch; last {
-			seen.Event = judge.ShardEnded
+		seen.Outcome = fact.Delivered
+		seen.Batch = batch
+		if last {
+			seen.Event = fact.ShardEnded
 		}
-		if o.emit(&seen); other != nil {
+		o.emit(&seen)
+		if other != nil {
 			other(batch, last)
 		}
 	}))
@@ -65,12 +68,17 @@ type tap struct {
 	frame []byte // so far; it begins with its own length
 }
 
-// An event stream's frames hold 16 bytes to 16 MiB. The SDK rejects any other.
-const minFrame, smallFrame = 16, 512
+const (
+	// minFrame is the size of an empty frame. The SDK rejects a smaller one.
+	minFrame = 16
+	// smallFrame is the most room that is kept for the next frame. An empty event fits in it.
+	smallFrame = 512
+)
 
 func (t *tap) Read(p []byte) (int, error) {
 	n, err := t.ReadCloser.Read(p)
-	for t.frame = append(t.frame, p[:n]...); len(t.frame) >= minFrame; {
+	t.frame = append(t.frame, p[:n]...)
+	for len(t.frame) >= minFrame {
 		length := max(int64(binary.BigEndian.Uint32(t.frame)), minFrame)
 		if int64(len(t.frame)) < length {
 			break
@@ -92,7 +100,7 @@ func (t *tap) inspect(frame []byte) {
 		return
 	}
 	arrival, _ := number(frame, `"ApproximateArrivalTimestamp"`)
-	batch := judge.Batch{Records: value(frame, `"Data"`) != nil, HasLag: true, Lag: time.Duration(lag) * time.Millisecond, Oldest: int64(arrival * 1000)}
+	batch := fact.Batch{Records: value(frame, `"Data"`) != nil, HasLag: true, Lag: time.Duration(lag) * time.Millisecond, Oldest: int64(arrival * 1000)}
 	t.tell(batch, !bytes.HasPrefix(value(frame, `"ContinuationSequenceNumber"`), []byte(`"`)))
 }
 

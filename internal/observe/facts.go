@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -11,71 +10,80 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
 // beforeCall tells what a request shows by itself, and returns the request to send.
-func (o *Observer) beforeCall(ctx context.Context, seen *judge.Observation, in middleware.InitializeInput) (context.Context, middleware.InitializeInput) {
+func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, in middleware.InitializeInput) (context.Context, middleware.InitializeInput) {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.UpdateItemInput:
-		// The KCL has let go of the shard by now, and may look at it again while the SDK
-		// still retries. Its release is "remove AssignedTo": an update that sets is another write.
-		if verb, _, _ := strings.Cut(aws.ToString(p.UpdateExpression), " "); seen.Shard != "" && !strings.EqualFold(verb, "SET") {
-			seen.Event, seen.Outcome = judge.LeaseDropped, judge.NoOutcome
-			o.emit(seen)
-			seen.Event, seen.Outcome = judge.NoEvent, judge.Authorized
+		// The KCL has let go of the shard by now, and may look at it again while the SDK still retries.
+		if seen.Shard != "" && lease.Releases(p) {
+			o.tell(seen, fact.Observation{Event: fact.LeaseDropped, Shard: seen.Shard})
 		}
 	case *kinesis.GetShardIteratorInput:
-		if o.position(seen, types.StartingPosition{Type: p.ShardIteratorType, SequenceNumber: p.StartingSequenceNumber, Timestamp: p.Timestamp}) {
-			moved, at := *p, seen.From.SDK()
-			moved.ShardIteratorType, moved.StartingSequenceNumber, moved.Timestamp = types.ShardIteratorType(at.Type), at.SequenceNumber, at.Timestamp
+		asked := types.StartingPosition{Type: p.ShardIteratorType, SequenceNumber: p.StartingSequenceNumber, Timestamp: p.Timestamp}
+		if at := o.noteOpening(seen, asked); at != nil {
+			moved := *p
+			moved.ShardIteratorType = at.Type
+			moved.StartingSequenceNumber = at.SequenceNumber
+			moved.Timestamp = at.Timestamp
 			in.Parameters = &moved
 		}
 	case *kinesis.SubscribeToShardInput:
-		if p.StartingPosition != nil && o.position(seen, *p.StartingPosition) {
-			moved, at := *p, seen.From.SDK()
-			moved.StartingPosition = &types.StartingPosition{Type: types.ShardIteratorType(at.Type), SequenceNumber: at.SequenceNumber, Timestamp: at.Timestamp}
+		ctx = o.listen(ctx, fact.Observation{Call: seen.Call, Shard: seen.Shard})
+		if p.StartingPosition == nil {
+			break
+		}
+		if at := o.noteOpening(seen, *p.StartingPosition); at != nil {
+			moved := *p
+			moved.StartingPosition = at
 			in.Parameters = &moved
 		}
-		ctx = o.listen(ctx, judge.Observation{Call: seen.Call, Shard: seen.Shard})
 	}
 	return ctx, in
 }
 
-// position notes where a shard is opened, and reports whether that is not where the
+// noteOpening notes where a shard is opened. It returns nil unless that is not where the
 // worker has asked for.
-func (o *Observer) position(seen *judge.Observation, asked types.StartingPosition) (carried bool) {
-	seen.From = &judge.Position{Type: string(asked.Type), SequenceNumber: aws.ToString(asked.SequenceNumber), Timestamp: aws.ToTime(asked.Timestamp)}
-	if asked.Type == types.ShardIteratorTypeLatest && o.cfg.Carry != nil {
-		var at judge.Position
-		if at, carried = o.cfg.Carry(seen.Call, seen.Shard); carried {
-			*seen.From = at
-		}
+func (o *Observer) noteOpening(seen *fact.Observation, asked types.StartingPosition) (carried *types.StartingPosition) {
+	seen.From = &fact.Position{Type: string(asked.Type), SequenceNumber: aws.ToString(asked.SequenceNumber), Timestamp: aws.ToTime(asked.Timestamp)}
+	if asked.Type != types.ShardIteratorTypeLatest || o.cfg.Carry == nil {
+		return nil
 	}
-	return carried
+	from, found := o.cfg.Carry(seen.Call, seen.Shard)
+	if !found {
+		return nil
+	}
+	seen.From = &from
+	at := from.SDK()
+	return &types.StartingPosition{Type: types.ShardIteratorType(at.Type), SequenceNumber: at.SequenceNumber, Timestamp: at.Timestamp}
 }
 
 // afterCall tells a call's outcome, and what it shows of shards and their leases.
-func (o *Observer) afterCall(seen *judge.Observation, req *request, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
+func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
 	if put, ok := in.Parameters.(*dynamodb.PutItemInput); ok {
-		seen.Event, seen.Lease = writeEvent(put, err == nil), lease.Item(put.Item).Lease()
+		seen.Event = writeEvent(put, err == nil)
+		seen.Lease = lease.Item(put.Item).Lease()
 	}
 	if err == nil && seen.From != nil {
-		seen.Event = judge.ShardOpened
+		seen.Event = fact.ShardOpened
 	}
 	if read, _ := out.Result.(*kinesis.GetRecordsOutput); read != nil {
-		if seen.Batch = batchOf(read); !seen.Batch.Records {
-			seen.Outcome = judge.Empty
+		seen.Batch = batchOf(read)
+		if !seen.Batch.Records {
+			seen.Outcome = fact.Empty
 		}
 		if err == nil && read.NextShardIterator == nil {
-			seen.Event = judge.ShardEnded
+			seen.Event = fact.ShardEnded
 		}
 	} else if err == nil {
 		switch result := out.Result.(type) {
 		case *dynamodb.GetItemOutput:
 			if result != nil {
-				seen.Event, seen.Lease = judge.LeaseRead, lease.Item(result.Item).Lease()
+				seen.Event = fact.LeaseRead
+				seen.Lease = lease.Item(result.Item).Lease()
 			}
 		case *dynamodb.UpdateItemOutput:
 			o.tellRenewal(seen, in)
@@ -94,25 +102,26 @@ func (o *Observer) afterCall(seen *judge.Observation, req *request, in middlewar
 	o.emit(seen)
 }
 
-func writeEvent(put *dynamodb.PutItemInput, succeeded bool) judge.Event {
+func writeEvent(put *dynamodb.PutItemInput, succeeded bool) fact.Event {
 	switch {
 	case put.ConditionExpression == nil && succeeded:
-		return judge.Checkpointed
+		return fact.Checkpointed
 	case put.ConditionExpression == nil:
-		return judge.CheckpointMissed
+		return fact.CheckpointMissed
 	case lease.Item(put.Item).IsClaim():
-		return judge.NoEvent
+		return fact.NoEvent
 	case succeeded:
-		return judge.LeaseTaken
+		return fact.LeaseTaken
 	default:
-		return judge.LeaseMissed
+		return fact.LeaseMissed
 	}
 }
 
-func batchOf(read *kinesis.GetRecordsOutput) judge.Batch {
-	batch := judge.Batch{HasLag: read.MillisBehindLatest != nil, Lag: time.Duration(aws.ToInt64(read.MillisBehindLatest)) * time.Millisecond}
+func batchOf(read *kinesis.GetRecordsOutput) fact.Batch {
+	batch := fact.Batch{HasLag: read.MillisBehindLatest != nil, Lag: time.Duration(aws.ToInt64(read.MillisBehindLatest)) * time.Millisecond}
 	if n := len(read.Records); n > 0 {
-		batch.Records, batch.Last = true, aws.ToString(read.Records[n-1].SequenceNumber)
+		batch.Records = true
+		batch.Last = aws.ToString(read.Records[n-1].SequenceNumber)
 		if arrival := read.Records[0].ApproximateArrivalTimestamp; arrival != nil {
 			batch.Oldest = arrival.UnixMilli()
 		}
@@ -120,41 +129,48 @@ func batchOf(read *kinesis.GetRecordsOutput) judge.Batch {
 	return batch
 }
 
-// These three borrow seen, and leave it as the call's own observation.
+// tell reports one more thing that a call shows, beside its outcome. It borrows the call's own
+// observation for that, since another would have to be allocated.
+func (o *Observer) tell(seen *fact.Observation, event fact.Observation) {
+	own := *seen
+	*seen = event
+	seen.Call = own.Call
+	seen.Outcome = fact.NoOutcome
+	o.emit(seen)
+	*seen = own
+}
 
-func (o *Observer) tellRenewal(seen *judge.Observation, in middleware.InitializeInput) {
+func (o *Observer) tellRenewal(seen *fact.Observation, in middleware.InitializeInput) {
 	if update, ok := in.Parameters.(*dynamodb.UpdateItemInput); ok {
 		if shard, renews := lease.RenewedByHarlow(update); renews {
-			seen.Outcome, seen.Event, seen.Shard = judge.NoOutcome, judge.GroupLeaseRenewed, shard
-			o.emit(seen)
-			*seen = judge.Observation{Call: seen.Call}
+			o.tell(seen, fact.Observation{Event: fact.GroupLeaseRenewed, Shard: shard})
 		}
 	}
 }
 
-func (o *Observer) tellLeases(seen *judge.Observation, scan *dynamodb.ScanOutput) {
+func (o *Observer) tellLeases(seen *fact.Observation, scan *dynamodb.ScanOutput) {
 	if scan == nil {
 		return
 	}
 	for _, item := range scan.Items {
-		seen.Outcome, seen.Event, seen.Shard, seen.Lease = judge.NoOutcome, judge.LeaseScanned, lease.Item(item).Shard(), lease.Item(item).Lease()
-		o.emit(seen)
+		o.tell(seen, fact.Observation{Event: fact.LeaseScanned, Shard: lease.Item(item).Shard(), Lease: lease.Item(item).Lease()})
 	}
-	*seen = judge.Observation{Call: seen.Call}
 }
 
-func (o *Observer) tellShards(seen *judge.Observation, list *kinesis.ListShardsOutput, filtered bool) {
+func (o *Observer) tellShards(seen *fact.Observation, list *kinesis.ListShardsOutput, filtered bool) {
 	if list == nil {
 		return
 	}
 	for i := range list.Shards {
 		s := &list.Shards[i]
-		seen.Outcome, seen.Event, seen.Shard = judge.NoOutcome, judge.ShardListed, aws.ToString(s.ShardId)
-		seen.Parents = [2]string{aws.ToString(s.ParentShardId), aws.ToString(s.AdjacentParentShardId)}
-		seen.Closed = s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil
-		o.emit(seen)
+		o.tell(seen, fact.Observation{
+			Event:   fact.ShardListed,
+			Shard:   aws.ToString(s.ShardId),
+			Parents: [2]string{aws.ToString(s.ParentShardId), aws.ToString(s.AdjacentParentShardId)},
+			Closed:  s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil,
+		})
 	}
-	if *seen = (judge.Observation{Call: seen.Call}); list.NextToken == nil && !filtered {
-		seen.Event = judge.ListEnded
+	if list.NextToken == nil && !filtered {
+		seen.Event = fact.ListEnded
 	}
 }

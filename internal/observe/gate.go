@@ -6,12 +6,12 @@ import (
 
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // Exclude returns an option that keeps a call from being observed, whether Attach comes
 // before or after it. If refuse returns an error, the call fails with it and is not sent.
-func (o *Observer) Exclude(refuse func(judge.Call) error) func(*middleware.Stack) error {
+func (o *Observer) Exclude(refuse func(fact.Call) error) func(*middleware.Stack) error {
 	return func(stack *middleware.Stack) error {
 		return errors.Join(o.Detach(stack), stack.Initialize.Add(gate{o, refuse}, middleware.After))
 	}
@@ -21,7 +21,7 @@ func (o *Observer) Exclude(refuse func(judge.Call) error) func(*middleware.Stack
 // which stream a read is of.
 type gate struct {
 	*Observer
-	refuse func(judge.Call) error
+	refuse func(fact.Call) error
 }
 
 func (g gate) HandleInitialize(
@@ -38,7 +38,8 @@ func (g gate) HandleInitialize(
 			return out, metadata, err
 		}
 	}
-	if out, metadata, err = next.HandleInitialize(ctx, in); err == nil {
+	out, metadata, err = next.HandleInitialize(ctx, in)
+	if err == nil {
 		req.next = nextToken(out)
 	}
 	return out, metadata, err

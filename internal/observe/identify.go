@@ -12,13 +12,13 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
 // request is what is known of a call before it is sent.
 type request struct {
-	call     judge.Call
+	call     fact.Call
 	shard    string
 	token    *string // a shard iterator, or the token of a page of ListShards
 	filtered bool    // it is a ListShards that may leave shards out
@@ -37,11 +37,11 @@ func (r *request) identify(ctx context.Context, in middleware.InitializeInput) b
 	if r.identifyFrequent(in) {
 		return true
 	}
-	r.call = judge.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
+	r.call = fact.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
 	switch r.call.Service {
-	case judge.Kinesis:
+	case fact.Kinesis:
 		r.identifyStream(in)
-	case judge.DynamoDB:
+	case fact.DynamoDB:
 		r.identifyTable(in)
 	default:
 		return false
@@ -51,7 +51,7 @@ func (r *request) identify(ctx context.Context, in middleware.InitializeInput) b
 
 // assume gives a stream to a Kinesis call that has none.
 func (r *request) assume(stream string) {
-	if r.call.Name == "" && r.call.Service == judge.Kinesis {
+	if r.call.Name == "" && r.call.Service == fact.Kinesis {
 		r.call.Name = stream
 	}
 }
@@ -64,11 +64,14 @@ func (r *request) assume(stream string) {
 func (r *request) identifyFrequent(in middleware.InitializeInput) bool {
 	switch p := in.Parameters.(type) {
 	case *kinesis.GetRecordsInput:
-		r.call, r.token = judge.Call{Service: judge.Kinesis, Operation: "GetRecords", Name: nameOf(p.StreamARN)}, p.ShardIterator
+		r.call = fact.Call{Service: fact.Kinesis, Operation: "GetRecords", Name: nameOf(p.StreamARN)}
+		r.token = p.ShardIterator
 	case *dynamodb.GetItemInput:
-		r.call, r.shard = judge.Call{Service: judge.DynamoDB, Operation: "GetItem", Name: nameOf(p.TableName)}, lease.Item(p.Key).Shard()
+		r.call = fact.Call{Service: fact.DynamoDB, Operation: "GetItem", Name: nameOf(p.TableName)}
+		r.shard = lease.Item(p.Key).Shard()
 	case *dynamodb.PutItemInput:
-		r.call, r.shard = judge.Call{Service: judge.DynamoDB, Operation: "PutItem", Name: nameOf(p.TableName)}, lease.Item(p.Item).Shard()
+		r.call = fact.Call{Service: fact.DynamoDB, Operation: "PutItem", Name: nameOf(p.TableName)}
+		r.shard = lease.Item(p.Item).Shard()
 	default:
 		return false
 	}
@@ -79,12 +82,15 @@ func (r *request) identifyStream(in middleware.InitializeInput) {
 	var ref *string
 	switch p := in.Parameters.(type) {
 	case *kinesis.SubscribeToShardInput:
-		ref, r.shard = p.ConsumerARN, aws.ToString(p.ShardId)
+		ref = p.ConsumerARN
+		r.shard = aws.ToString(p.ShardId)
 	case *kinesis.ListShardsInput:
-		ref, r.token = cmp.Or(p.StreamName, p.StreamARN), p.NextToken
+		ref = cmp.Or(p.StreamName, p.StreamARN)
+		r.token = p.NextToken
 		r.filtered = p.ShardFilter != nil || p.ExclusiveStartShardId != nil
 	case *kinesis.GetShardIteratorInput:
-		ref, r.shard = cmp.Or(p.StreamName, p.StreamARN), aws.ToString(p.ShardId)
+		ref = cmp.Or(p.StreamName, p.StreamARN)
+		r.shard = aws.ToString(p.ShardId)
 	case *kinesis.DescribeStreamInput:
 		ref = cmp.Or(p.StreamName, p.StreamARN)
 	case *kinesis.DescribeStreamSummaryInput:
@@ -104,13 +110,16 @@ func (r *request) identifyStream(in middleware.InitializeInput) {
 func (r *request) identifyTable(in middleware.InitializeInput) {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.UpdateItemInput:
-		r.call.Name, r.shard = nameOf(p.TableName), lease.Item(p.Key).Shard()
+		r.call.Name = nameOf(p.TableName)
+		r.shard = lease.Item(p.Key).Shard()
 	case *dynamodb.DeleteItemInput:
 		r.call.Name = nameOf(p.TableName)
 	case *dynamodb.QueryInput:
-		r.call.Name, r.call.Index = nameOf(p.TableName), aws.ToString(p.IndexName)
+		r.call.Name = nameOf(p.TableName)
+		r.call.Index = aws.ToString(p.IndexName)
 	case *dynamodb.ScanInput:
-		r.call.Name, r.call.Index = nameOf(p.TableName), aws.ToString(p.IndexName)
+		r.call.Name = nameOf(p.TableName)
+		r.call.Index = aws.ToString(p.IndexName)
 	case *dynamodb.DescribeTableInput:
 		r.call.Name = nameOf(p.TableName)
 	case *dynamodb.CreateTableInput:

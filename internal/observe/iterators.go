@@ -6,9 +6,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
+
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
-// iterators says where a token leads. A token is a shard iterator, or the token of
+// iterators says which stream and shard a token belongs to, and not where in the shard it points.
+// A token is a shard iterator, or the token of
 // the next page of ListShards: a call with either need not name its stream. Tokens
 // are long and opaque, so only their hashes are kept. The tracker's lock guards it.
 type iterators struct {
@@ -47,17 +50,24 @@ func (it *iterators) hash(at place) uint64 { return maphash.Comparable(it.seed, 
 func (it *iterators) resolve(req *request, stream string) {
 	if req.token == nil {
 		req.assume(stream)
-		it.manyStreams = it.manyStreams || req.call.Operation == "GetShardIterator" && stream != "" && req.call.Name != stream
+		if req.call.Operation == fact.GetShardIterator && stream != "" && req.call.Name != stream {
+			it.manyStreams = true
+		}
 		return
 	}
+
 	req.hash = maphash.String(it.seed, *req.token)
-	if req.trail = it.byToken[req.hash]; req.trail != nil {
-		req.call.Name, req.shard, req.filtered = req.trail.stream, req.trail.shard, req.trail.filtered
-		req.trail.idle = 0
+	req.trail = it.byToken[req.hash]
+	if req.trail == nil {
+		req.untraced = req.call.Name == "" && it.manyStreams
+		req.filtered = true // for all that is known
+		req.assume(stream)
 		return
 	}
-	req.untraced, req.filtered = req.call.Name == "" && it.manyStreams, true
-	req.assume(stream)
+	req.call.Name = req.trail.stream
+	req.shard = req.trail.shard
+	req.filtered = req.trail.filtered
+	req.trail.idle = 0
 }
 
 // follow adds the token of a request's answer to its trail.
@@ -67,11 +77,7 @@ func (it *iterators) follow(req *request) {
 		return
 	}
 	if tr == nil || tr.idle >= idleSweeps { // or it was dropped while the call was under way
-		at := place{req.call.Name, req.shard, req.filtered}
-		if tr = it.byPlace[it.hash(at)]; tr == nil {
-			tr = &trail{place: at}
-			it.byPlace[it.hash(at)] = tr
-		}
+		tr = it.trailOf(place{stream: req.call.Name, shard: req.shard, filtered: req.filtered})
 	}
 
 	i := slices.IndexFunc(tr.readers[:], func(r reader) bool { return req.hash != 0 && (r.live == req.hash || r.spent == req.hash) })
@@ -80,8 +86,18 @@ func (it *iterators) follow(req *request) {
 	}
 	it.drop(tr.readers[i], req.hash)
 	copy(tr.readers[1:], tr.readers[:i])
-	tr.readers[0], tr.idle = reader{req.hash, maphash.String(it.seed, *req.next)}, 0
+	tr.readers[0] = reader{spent: req.hash, live: maphash.String(it.seed, *req.next)}
+	tr.idle = 0
 	it.byToken[tr.readers[0].live] = tr
+}
+
+// trailOf adds a trail if the place has none.
+func (it *iterators) trailOf(at place) *trail {
+	hash := it.hash(at)
+	if it.byPlace[hash] == nil {
+		it.byPlace[hash] = &trail{place: at}
+	}
+	return it.byPlace[hash]
 }
 
 func (it *iterators) drop(r reader, but uint64) {
@@ -108,7 +124,8 @@ func nextToken(out middleware.InitializeOutput) *string {
 // age counts a sweep, and drops the trails that are no longer used.
 func (it *iterators) age() {
 	for at, tr := range it.byPlace {
-		if tr.idle++; tr.idle >= idleSweeps {
+		tr.idle++
+		if tr.idle >= idleSweeps {
 			for _, r := range tr.readers {
 				it.drop(r, 0)
 			}

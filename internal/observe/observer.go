@@ -12,20 +12,23 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // Send passes a call on to next. Shard is empty unless the call is about one.
-type Send func(ctx context.Context, call judge.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error)
+type Send func(ctx context.Context, call fact.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error)
 
 // Config configures an [Observer]. Send and Carry may be nil.
 type Config struct {
+	// Worker is the one whose calls are observed. Once its tenure has ended, none is.
+	Worker *tenure.Tenure
 	// Observe must keep no hold of its argument.
-	Observe func(*judge.Observation)
+	Observe func(*fact.Observation)
 	Send    Send
 	// Carry may replace LATEST as the position at which a shard is opened.
-	Carry  func(call judge.Call, shard string) (judge.Position, bool)
+	Carry  func(call fact.Call, shard string) (fact.Position, bool)
 	Stream string
 	Codes  codes.Set
 	Clock  clock.Clock
@@ -33,11 +36,8 @@ type Config struct {
 
 // Observer is the middleware. It is safe for concurrent use.
 type Observer struct {
-	cfg      Config
-	id       string
-	closed   atomic.Bool
-	lifetime context.Context
-	end      context.CancelFunc
+	cfg Config
+	id  string
 
 	tracker *tracker // its lock guards these two
 	sweeper clock.Timer
@@ -55,11 +55,12 @@ var lastID atomic.Uint64
 // iterators, and count as one in Attach and Detach.
 func New(cfg Config, previous *Observer) *Observer {
 	o := &Observer{cfg: cfg}
-	o.lifetime, o.end = context.WithCancel(context.Background())
 	if previous != nil {
-		o.id, o.tracker = previous.id, previous.tracker
+		o.id = previous.id
+		o.tracker = previous.tracker
 	} else {
-		o.id, o.tracker = fmt.Sprint(idPrefix, lastID.Add(1)), &tracker{iterators: newIterators()}
+		o.id = fmt.Sprint(idPrefix, lastID.Add(1))
+		o.tracker = &tracker{iterators: newIterators()}
 	}
 	return o
 }
@@ -100,10 +101,8 @@ func remove(stack *middleware.Stack, match func(id string) bool) error {
 	return nil
 }
 
-// Close ends the observations, the timer and the goroutines. It is idempotent.
-func (o *Observer) Close() {
-	o.closed.Store(true)
-	o.end()
+// StopTimer is called once the worker's tenure has ended. It is idempotent.
+func (o *Observer) StopTimer() {
 	o.tracker.mu.Lock()
 	defer o.tracker.mu.Unlock()
 	if o.sweeper != nil {
@@ -122,7 +121,7 @@ func (o *Observer) HandleInitialize(
 	seen := o.begin(&req)
 	defer o.tracker.end(&req)
 
-	if req.untraced || o.closed.Load() {
+	if req.untraced || o.cfg.Worker.Ended() {
 		out, metadata, err = next.HandleInitialize(ctx, in)
 	} else {
 		ctx, in = o.beforeCall(ctx, seen, in)
@@ -135,14 +134,14 @@ func (o *Observer) HandleInitialize(
 	case !req.untraced:
 		o.afterCall(seen, &req, in, out, err)
 	case err == nil && req.call.Operation == "GetRecords":
-		seen.Outcome = judge.Untraced
+		seen.Outcome = fact.Untraced
 		o.emit(seen)
 	}
 	return out, metadata, err
 }
 
 func (o *Observer) send(
-	ctx context.Context, seen *judge.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
+	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
 	if o.cfg.Send == nil {
 		return next.HandleInitialize(ctx, in)
@@ -151,22 +150,27 @@ func (o *Observer) send(
 }
 
 // classify sets the outcome, if there is an error.
-func (o *Observer) classify(seen *judge.Observation, err error) {
+func (o *Observer) classify(seen *fact.Observation, err error) {
 	if err == nil {
 		return
 	}
-	switch class := o.cfg.Codes.Classify(err); {
+	class := o.cfg.Codes.Classify(err)
+	switch {
 	case class.Terminal():
-		seen.Outcome, seen.Class, seen.Err = judge.Denied, class, err
+		seen.Outcome = fact.Denied
 	case class.Code == probe.ConditionFailed: // AWS checks a condition only after authorizing
-		seen.Outcome = judge.Authorized
+		seen.Outcome = fact.Authorized
+		return
 	default:
-		seen.Outcome, seen.Class, seen.Err = judge.Errored, class, err
+		seen.Outcome = fact.Errored
 	}
+	seen.Class = class
+	seen.Err = err
 }
 
-func (o *Observer) emit(seen *judge.Observation) {
-	if !o.closed.Load() {
+func (o *Observer) emit(seen *fact.Observation) {
+	if !o.cfg.Worker.Ended() {
+		seen.Worker = o.cfg.Worker
 		o.cfg.Observe(seen)
 	}
 }

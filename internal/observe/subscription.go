@@ -5,7 +5,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // settleTime is how long a subscription must stay open to count as authorized.
@@ -29,28 +29,29 @@ func subscriptionIn(result *kinesis.SubscribeToShardOutput) subscription {
 	return stream
 }
 
-// watch follows a subscription until it ends or the observer is closed.
-func (o *Observer) watch(subject judge.Observation, stream subscription) {
-	emit := func(outcome judge.Outcome, err error) {
+// watch follows a subscription until it ends or the worker's tenure does.
+func (o *Observer) watch(subject fact.Observation, stream subscription) {
+	emit := func(outcome fact.Outcome, err error) {
 		observation := subject
 		observation.Outcome = outcome
 		o.classify(&observation, err)
 		o.emit(&observation)
 	}
-	emit(judge.Subscribed, nil)
-	subject.Event = judge.NoEvent
-	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(judge.Authorized, nil) })
+	emit(fact.Subscribed, nil)
+	subject.Event = fact.NoEvent
+	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(fact.Authorized, nil) })
 	go func() {
 		select {
-		case <-o.lifetime.Done():
+		case <-o.cfg.Worker.Done():
 			settle.Stop()
 		case <-stream.Closed():
 			// A success counts once. Counted again at the clean end of a subscription
 			// that was granted minutes ago, it would end the streak of a newer denial.
-			if unsettled, err := settle.Stop(), stream.Err(); unsettled || err != nil {
-				emit(judge.Authorized, err)
+			unsettled := settle.Stop()
+			if err := stream.Err(); unsettled || err != nil {
+				emit(fact.Authorized, err)
 			}
-			emit(judge.Unsubscribed, nil)
+			emit(fact.Unsubscribed, nil)
 		}
 	}()
 }

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
-// A healthy call reads no clock, so ages are counted in sweeps.
+// One timer serves every call under way, so ages are counted in its sweeps.
 const (
 	sweepInterval = 10 * time.Second
 	// overdueSweeps is when a call counts as unanswered: after 30 to 40 s, which is
@@ -32,63 +32,84 @@ type tracker struct {
 // pendingCall is used again and again, so that a call allocates nothing.
 type pendingCall struct {
 	observer *Observer // nil unless the call is under way, and observed
-	call     judge.Call
+	call     fact.Call
 	shard    string
 	sweeps   int
 
-	seen judge.Observation // only the call's own goroutine touches it
+	seen fact.Observation // only the call's own goroutine touches it
 }
 
 // begin completes the name of a call from its token, and notes that it is under way. It
 // returns the observation to fill in, which is the caller's until end.
-func (o *Observer) begin(req *request) *judge.Observation {
+func (o *Observer) begin(req *request) *fact.Observation {
 	t := o.tracker
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.resolve(req, o.cfg.Stream)
-	if last := len(t.free) - 1; last >= 0 {
-		req.pending, t.free = t.free[last], t.free[:last]
-	} else {
-		req.pending = &pendingCall{}
-		t.calls = append(t.calls, req.pending)
-	}
-	c := req.pending
-	if c.call, c.shard, c.sweeps = req.call, req.shard, 0; !req.untraced && !req.unobserved {
+	c := t.freeCall()
+	c.call = req.call
+	c.shard = req.shard
+	c.sweeps = 0
+	c.seen = fact.Observation{Call: req.call, Shard: req.shard}
+	if !req.untraced && !req.unobserved {
 		c.observer = o
 	}
-	if o.idle = 0; o.sweeper == nil && !o.closed.Load() {
-		o.sweeper = o.cfg.Clock.AfterFunc(sweepInterval, o.sweep)
-	}
-	c.seen = judge.Observation{Call: req.call, Shard: req.shard}
+	req.pending = c
+
+	o.idle = 0
+	o.planSweep()
 	return &c.seen
+}
+
+func (t *tracker) freeCall() *pendingCall {
+	if len(t.free) == 0 {
+		c := &pendingCall{}
+		t.calls = append(t.calls, c)
+		return c
+	}
+	last := len(t.free) - 1
+	c := t.free[last]
+	t.free = t.free[:last]
+	return c
 }
 
 // end notes that a call is over, and follows the token in its answer.
 func (t *tracker) end(req *request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	req.pending.observer, t.free = nil, append(t.free, req.pending)
+	req.pending.observer = nil
+	t.free = append(t.free, req.pending)
 	t.follow(req)
+}
+
+// planSweep needs the tracker's lock.
+func (o *Observer) planSweep() {
+	if o.sweeper == nil && !o.cfg.Worker.Ended() {
+		o.sweeper = o.cfg.Clock.AfterFunc(sweepInterval, o.sweep)
+	}
 }
 
 // sweep reports the calls that are overdue, and forgets old iterators. It sets
 // itself again for as long as there can be either.
 func (o *Observer) sweep() {
 	t := o.tracker
-	var overdue []judge.Observation
+	var overdue []fact.Observation
 	t.mu.Lock()
 	for _, c := range t.calls {
-		if c.observer == o {
-			o.idle = 0
-			if c.sweeps++; c.sweeps >= overdueSweeps {
-				overdue = append(overdue, judge.Observation{Call: c.call, Shard: c.shard, Outcome: judge.Unanswered, Err: errUnanswered})
-			}
+		if c.observer != o {
+			continue
+		}
+		o.idle = 0
+		c.sweeps++
+		if c.sweeps >= overdueSweeps {
+			overdue = append(overdue, fact.Observation{Call: c.call, Shard: c.shard, Outcome: fact.Unanswered, Err: errUnanswered})
 		}
 	}
 	t.age()
-	o.sweeper, o.idle = nil, o.idle+1
-	if o.idle <= idleSweeps && !o.closed.Load() {
-		o.sweeper = o.cfg.Clock.AfterFunc(sweepInterval, o.sweep)
+	o.idle++
+	o.sweeper = nil
+	if o.idle <= idleSweeps {
+		o.planSweep()
 	}
 	t.mu.Unlock()
 

@@ -13,7 +13,7 @@ import (
 	kinesistypes "github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
@@ -35,7 +35,7 @@ const (
 // nothing. It shares no memory with in, which the caller may reuse. KeyNames are
 // those of the table, if they are known. What a policy can have a condition on, such as
 // Select, is kept.
-func harmlessCopy(call judge.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
+func harmlessCopy(call fact.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
 	one, impossible := aws.Int32(1), aws.String(Impossible)
 	switch p := in.Parameters.(type) {
 	case *kinesis.ListShardsInput:

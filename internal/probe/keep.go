@@ -12,7 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // maxKept bounds the memory of a guard for which every table counts.
@@ -21,8 +22,8 @@ const maxKept = 64
 // kept is a call that can be probed. A probe goes down the rest of that call's middleware
 // stack, and so has its client's credentials, region and endpoint.
 type kept struct {
-	call   judge.Call
-	worker int
+	call   fact.Call
+	worker *tenure.Tenure  // that made it
 	ctx    context.Context // the call's, which holds the SDK's values
 	next   middleware.InitializeHandler
 	in     middleware.InitializeInput // harmless
@@ -31,7 +32,7 @@ type kept struct {
 	worked    bool // the worker has made the call since the last step
 	lastAsked time.Time
 
-	// Only for GetRecords.
+	// A GetRecords is copied with its iterator. Where the worker is, the judge knows.
 	shard, iterator string // the iterator is empty once it has expired
 	denied          bool   // the worker's last read of that shard was
 }
@@ -39,7 +40,7 @@ type kept struct {
 // Forward sends a worker's call, and keeps what a probe of it needs. It allocates only
 // for a worker's first call of each kind, and for one that is denied.
 func (p *Prober) Forward(
-	ctx context.Context, call judge.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler,
+	ctx context.Context, call fact.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
 	out, metadata, err := next.HandleInitialize(ctx, in)
 	if !p.judge.Owns(call) {
@@ -55,7 +56,8 @@ func (p *Prober) Forward(
 			delete(p.shielded, call.Operation) // so that the next one is
 		} else if fresh := p.keep(k, call, in); fresh != nil {
 			k = fresh
-			k.ctx, k.next = context.WithoutCancel(ctx), next
+			k.ctx = context.WithoutCancel(ctx)
+			k.next = next
 			k.busy, metadata = busyFlag(metadata)
 		}
 	}
@@ -65,12 +67,14 @@ func (p *Prober) Forward(
 	if read, ok := in.Parameters.(*kinesis.GetRecordsInput); ok {
 		k.follow(shard, read, out, denied)
 	}
-	k.worked = k.worked || err == nil && !k.denied
+	if err == nil && !k.denied {
+		k.worked = true
+	}
 	return out, metadata, err
 }
 
 // keep replaces old, which may be nil. It returns nil if the call cannot be kept.
-func (p *Prober) keep(old *kept, call judge.Call, in middleware.InitializeInput) *kept {
+func (p *Prober) keep(old *kept, call fact.Call, in middleware.InitializeInput) *kept {
 	if p.lifetime.Err() != nil || old == nil && len(p.kept) >= maxKept {
 		return nil
 	}
@@ -92,16 +96,20 @@ func (k *kept) follow(shard string, read *kinesis.GetRecordsInput, out middlewar
 	batch, _ := out.Result.(*kinesis.GetRecordsOutput)
 	switch {
 	case denied:
-		k.shard, k.iterator, k.denied = shard, aws.ToString(read.ShardIterator), true
+		k.shard = shard
+		k.iterator = aws.ToString(read.ShardIterator)
+		k.denied = true
 	case batch == nil || batch.NextShardIterator == nil:
 	case !k.denied || shard == k.shard && len(batch.Records) > 0:
-		k.shard, k.iterator, k.denied = shard, *batch.NextShardIterator, false
+		k.shard = shard
+		k.iterator = *batch.NextShardIterator
+		k.denied = false
 	}
 }
 
-func (p *Prober) find(call judge.Call) *kept {
+func (p *Prober) find(call fact.Call) *kept {
 	for _, k := range p.kept {
-		if k.call.Operation == call.Operation && k.call == call {
+		if k.call == call {
 			return k
 		}
 	}
@@ -110,10 +118,11 @@ func (p *Prober) find(call judge.Call) *kept {
 
 // NextWorker has each call of a new worker replace the one that is kept. Unless it is a
 // restart, the calls so far were no worker's, and are dropped.
-func (p *Prober) NextWorker(restart bool) {
+func (p *Prober) NextWorker(next *tenure.Tenure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.worker++; !restart {
+	p.worker = next
+	if !next.IsRestart() {
 		p.kept = nil
 	}
 	clear(p.shielded)
@@ -121,7 +130,7 @@ func (p *Prober) NextWorker(restart bool) {
 
 // ForgetOldWorkers lets go of their calls, whose clients may have other credentials than
 // the present worker's, except for those named.
-func (p *Prober) ForgetOldWorkers(except []judge.Call) {
+func (p *Prober) ForgetOldWorkers(except []fact.Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.worker != p.worker && !slices.Contains(except, k.call) })
@@ -142,14 +151,14 @@ func busyFlag(metadata middleware.Metadata) (*atomic.Bool, middleware.Metadata) 
 
 // keyNames returns the key attributes of a table, if a GetItem has shown them.
 func (p *Prober) keyNames(table string) []string {
-	if k := p.find(judge.Call{Service: judge.DynamoDB, Operation: "GetItem", Name: table}); k != nil {
+	if k := p.find(fact.Call{Service: fact.DynamoDB, Operation: "GetItem", Name: table}); k != nil {
 		return slices.Collect(maps.Keys(k.in.Parameters.(*dynamodb.GetItemInput).Key))
 	}
 	return nil
 }
 
 // drop gives up a call whose probe has panicked, until the worker makes it again.
-func (p *Prober) drop(call judge.Call) {
+func (p *Prober) drop(call fact.Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.call == call })

@@ -17,11 +17,15 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 const (
-	// A step sends at most one probe, and comes 2 to 3 s after the one before.
-	minPause, maxJitter = 2 * time.Second, time.Second
+	// A step sends at most one probe. The pause between two keeps a guard under 1,800 an hour,
+	// and the jitter keeps a fleet's apart.
+	minPause  = 2 * time.Second
+	maxJitter = time.Second
 
 	// neededInterval is how often a denied call that the consumer needs is probed.
 	neededInterval = 4 * time.Second
@@ -40,7 +44,7 @@ type Prober struct {
 
 	mu         sync.Mutex
 	kept       []*kept
-	worker     int            // counts the workers
+	worker     *tenure.Tenure // the present one
 	shielded   map[string]int // by operation: how many calls have been given a shield
 	timer      clock.Timer    // set from when a step is planned until it has ended
 	woken      bool           // since the step began
@@ -48,8 +52,8 @@ type Prober struct {
 }
 
 // New returns a prober, which sets no timer until it is woken.
-func New(j *judge.Judge, terminal codes.Set, logger *slog.Logger) *Prober {
-	p := &Prober{judge: j, codes: terminal, logger: logger, shielded: map[string]int{}}
+func New(j *judge.Judge, first *tenure.Tenure, terminal codes.Set, logger *slog.Logger) *Prober {
+	p := &Prober{judge: j, worker: first, codes: terminal, logger: logger, shielded: map[string]int{}}
 	p.lifetime, p.end = context.WithCancel(context.Background())
 	return p
 }
@@ -58,7 +62,8 @@ func New(j *judge.Judge, terminal codes.Set, logger *slog.Logger) *Prober {
 func (p *Prober) Wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.woken = true; p.timer == nil && p.lifetime.Err() == nil {
+	p.woken = true
+	if p.timer == nil && p.lifetime.Err() == nil {
 		p.timer = p.judge.Clock.AfterFunc(pauseFrom(p.judge.Clock.Now()), p.step)
 	}
 }
@@ -91,47 +96,74 @@ func (p *Prober) step() {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.timer = nil; p.lifetime.Err() == nil && (p.woken || len(questions.Denied)+len(questions.Leases) > 0) {
-		p.timer = p.judge.Clock.AfterFunc(pauseFrom(start)-p.judge.Clock.Now().Sub(start), p.step)
+	p.timer = nil
+	inQuestion := len(questions.Denied) > 0 || len(questions.Leases) > 0
+	if p.lifetime.Err() == nil && (p.woken || inQuestion) {
+		spent := p.judge.Clock.Now().Sub(start)
+		p.timer = p.judge.Clock.AfterFunc(pauseFrom(start)-spent, p.step)
 	}
 }
 
 // pick takes calls and leases in turn, so that neither can starve the other. A call that
 // a verdict waits for comes before both.
 func (p *Prober) pick(q judge.Questions, now time.Time) *request {
-	k, question, due := p.mostOverdue(q.Denied, now)
-	if p.leasesNext = !p.leasesNext; len(q.Leases) > 0 && (k == nil || p.leasesNext && !due.IsZero()) {
+	p.countWorkersCalls(now)
+	call := p.mostOverdue(q.Denied, now)
+	p.leasesNext = !p.leasesNext
+	switch {
+	case len(q.Leases) > 0 && call.kept == nil, len(q.Leases) > 0 && p.leasesNext && !call.decides():
 		return p.leaseRequest(q.GetLease, q.Leases[0])
-	}
-	if k == nil {
+	case call.kept != nil:
+		return p.callRequest(call.kept, call.question, now)
+	default:
 		return nil
 	}
-	return p.callRequest(k, question, now)
 }
 
-// mostOverdue returns the call to probe, and since when it has been due. That is zero if
-// a verdict waits for it.
-func (p *Prober) mostOverdue(denied []judge.Question, now time.Time) (next *kept, question judge.Question, due time.Time) {
-	trouble := slices.ContainsFunc(denied, func(q judge.Question) bool { return q.Needed })
+// countWorkersCalls lets a call that the worker has made with success stand for a probe.
+func (p *Prober) countWorkersCalls(now time.Time) {
 	for _, k := range p.kept {
 		if k.worked {
-			k.worked, k.lastAsked = false, now
-		}
-		var q judge.Question
-		if i := slices.IndexFunc(denied, func(q judge.Question) bool { return q.Call == k.call }); i >= 0 {
-			q = denied[i]
-		} else if !trouble {
-			continue
-		}
-		at := k.lastAsked.Add(otherInterval)
-		if q.Due.After(k.lastAsked) && !q.Due.After(now) {
-			at = time.Time{}
-		} else if q.Needed {
-			at = k.lastAsked.Add(neededInterval)
-		}
-		if !at.After(now) && (next == nil || at.Before(due)) {
-			next, question, due = k, q, at
+			k.worked = false
+			k.lastAsked = now
 		}
 	}
-	return next, question, due
+}
+
+// candidate is a call that may be probed next.
+type candidate struct {
+	kept     *kept
+	question lockout.Question // zero unless the call is denied
+	due      time.Time        // zero if a verdict waits for it
+}
+
+func (c candidate) decides() bool { return c.due.IsZero() }
+
+// mostOverdue returns a zero candidate if none is due.
+func (p *Prober) mostOverdue(denied []lockout.Question, now time.Time) (next candidate) {
+	neededIsDenied := slices.ContainsFunc(denied, func(q lockout.Question) bool { return q.Needed })
+	for _, k := range p.kept {
+		c := candidate{kept: k}
+		if i := slices.IndexFunc(denied, func(q lockout.Question) bool { return q.Call == k.call }); i >= 0 {
+			c.question = denied[i]
+		} else if !neededIsDenied {
+			continue
+		}
+		c.due = dueAt(k, c.question, now)
+		if !c.due.After(now) && (next.kept == nil || c.due.Before(next.due)) {
+			next = c
+		}
+	}
+	return next
+}
+
+func dueAt(k *kept, q lockout.Question, now time.Time) time.Time {
+	switch {
+	case q.Due.After(k.lastAsked) && !q.Due.After(now):
+		return time.Time{}
+	case q.Needed:
+		return k.lastAsked.Add(neededInterval)
+	default:
+		return k.lastAsked.Add(otherInterval)
+	}
 }

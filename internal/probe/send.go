@@ -17,7 +17,8 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/internal/errtree"
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/recovered"
 )
@@ -49,16 +50,18 @@ func claim(k *kept) *request {
 	return &request{kept: *k}
 }
 
-func (p *Prober) callRequest(k *kept, q judge.Question, now time.Time) (req *request) {
+func (p *Prober) callRequest(k *kept, q lockout.Question, now time.Time) *request {
 	read, isRead := k.in.Parameters.(*kinesis.GetRecordsInput)
 	if isRead && k.iterator == "" {
 		k.lastAsked = now
 		return p.openRequest(k, q)
 	}
-	if req = claim(k); req == nil {
+	req := claim(k)
+	if req == nil {
 		return nil
 	}
-	if k.lastAsked = now; isRead {
+	k.lastAsked = now
+	if isRead {
 		again := kinesis.GetRecordsInput{StreamARN: read.StreamARN, ShardIterator: aws.String(k.iterator), Limit: aws.Int32(1)}
 		if q.KMS { // the first record may be plain, or under another key
 			again.Limit = read.Limit
@@ -70,71 +73,101 @@ func (p *Prober) callRequest(k *kept, q judge.Question, now time.Time) (req *req
 
 // openRequest asks for an iterator at the tip, since reading old records would raise the
 // stream's iterator age. Only KMS must be asked about the worker's own next records.
-func (p *Prober) openRequest(reader *kept, q judge.Question) (req *request) {
-	if opener := p.find(judge.Call{Service: judge.Kinesis, Operation: "GetShardIterator", Name: reader.call.Name}); opener != nil {
-		req = claim(opener)
+func (p *Prober) openRequest(reader *kept, q lockout.Question) *request {
+	opener := p.find(fact.Call{Service: fact.Kinesis, Operation: fact.GetShardIterator, Name: reader.call.Name})
+	if opener == nil {
+		return nil
 	}
-	if req != nil {
-		open := *req.in.Parameters.(*kinesis.GetShardIteratorInput)
-		if open.ShardId = aws.String(cmp.Or(reader.shard, aws.ToString(open.ShardId))); q.KMS {
-			at := p.judge.Position(*open.ShardId).SDK()
-			open.ShardIteratorType, open.StartingSequenceNumber, open.Timestamp = types.ShardIteratorType(at.Type), at.SequenceNumber, at.Timestamp
-		}
-		req.in.Parameters, req.opens = &open, true
+	req := claim(opener)
+	if req == nil {
+		return nil
 	}
+	open := *req.in.Parameters.(*kinesis.GetShardIteratorInput)
+	open.ShardId = aws.String(cmp.Or(reader.shard, aws.ToString(open.ShardId)))
+	if q.KMS {
+		at := p.judge.Position(*open.ShardId).SDK()
+		open.ShardIteratorType = types.ShardIteratorType(at.Type)
+		open.StartingSequenceNumber = at.SequenceNumber
+		open.Timestamp = at.Timestamp
+	}
+	req.in.Parameters = &open
+	req.opens = true
 	return req
 }
 
-func (p *Prober) leaseRequest(get judge.Call, shard string) (req *request) {
+func (p *Prober) leaseRequest(get fact.Call, shard string) *request {
 	k := p.find(get)
 	if k == nil {
-		return &request{lease: shard}
+		return &request{lease: shard} // it fails, and the judge waits no longer
 	}
-	if req = claim(k); req != nil {
-		table := k.in.Parameters.(*dynamodb.GetItemInput).TableName
-		req.in.Parameters, req.lease = &dynamodb.GetItemInput{TableName: table, Key: lease.Key(shard), ConsistentRead: aws.Bool(true)}, shard
+	req := claim(k)
+	if req == nil {
+		return nil
 	}
+	table := k.in.Parameters.(*dynamodb.GetItemInput).TableName
+	req.in.Parameters = &dynamodb.GetItemInput{TableName: table, Key: lease.Key(shard), ConsistentRead: aws.Bool(true)}
+	req.lease = shard
 	return req
 }
 
 // ask sends a probe, and has its answer observed.
 func (p *Prober) ask(req *request) {
 	out, err := p.send(req)
-	seen := judge.Observation{Call: req.call, Class: p.codes.Classify(err), Err: err, Probe: true}
-	seen.Outcome = outcome(&seen, out)
 	if req.lease != "" {
-		seen = judge.Observation{Event: judge.LeaseProbed, Shard: req.lease, Outcome: judge.Errored, Probe: true}
-		if got, _ := out.Result.(*dynamodb.GetItemOutput); got != nil {
-			seen.Outcome, seen.Lease = judge.NoOutcome, lease.Item(got.Item).Lease()
-		}
+		p.judge.Observe(leaseAnswer(req.lease, out))
+		return
 	}
-	if p.moveOn(req, &seen, out) {
-		p.judge.Observe(&seen)
+	seen := &fact.Observation{Call: req.call, Class: p.codes.Classify(err), Err: err, Probe: true}
+	seen.Outcome = outcome(seen, out)
+	p.keepIterator(req, seen.Class.Code, out)
+	if p.stillCounts(req) {
+		p.judge.Observe(seen)
 	}
 }
 
-// moveOn keeps the iterator for the next probe of GetRecords. It reports false if the
-// answer no longer counts, as it came through the client of a worker that has been replaced.
-func (p *Prober) moveOn(req *request, seen *judge.Observation, out middleware.InitializeOutput) (counts bool) {
+func leaseAnswer(shard string, out middleware.InitializeOutput) *fact.Observation {
+	seen := &fact.Observation{Event: fact.LeaseProbed, Shard: shard, Outcome: fact.Errored, Probe: true}
+	if got, _ := out.Result.(*dynamodb.GetItemOutput); got != nil {
+		seen.Outcome = fact.NoOutcome
+		seen.Lease = lease.Item(got.Item).Lease()
+	}
+	return seen
+}
+
+// keepIterator takes the iterator for the next probe of GetRecords from an answer.
+func (p *Prober) keepIterator(req *request, code string, out middleware.InitializeOutput) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	read, _ := out.Result.(*kinesis.GetRecordsOutput)
 	opened, _ := out.Result.(*kinesis.GetShardIteratorOutput)
-	switch reader := p.find(judge.Call{Service: judge.Kinesis, Operation: "GetRecords", Name: req.call.Name}); {
+	reader := p.find(fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: req.call.Name})
+	switch {
 	case reader == nil:
 	case req.opens && opened != nil && reader.iterator == "":
-		reader.iterator, reader.lastAsked = aws.ToString(opened.ShardIterator), time.Time{}
+		reader.retryWith(aws.ToString(opened.ShardIterator))
 	case req.call != reader.call || req.iterator != reader.iterator:
-	case seen.Class.Code == "ExpiredIteratorException":
-		reader.iterator, reader.lastAsked = "", time.Time{}
+	case code == "ExpiredIteratorException":
+		reader.retryWith("")
+	case read != nil && len(read.Records) > 0: // going on from there would fall ever further behind
+		reader.iterator = ""
+		reader.denied = false
 	case read != nil: // an iterator is a place and not a cursor, so this moves no reader
-		reader.iterator, reader.denied = aws.ToString(read.NextShardIterator), reader.denied && len(read.Records) == 0
-		if len(read.Records) > 0 { // going on from there would fall ever further behind
-			reader.iterator = ""
-		}
+		reader.iterator = aws.ToString(read.NextShardIterator)
 	}
+}
+
+// retryWith makes the read due at once, since its last probe has proved nothing.
+func (k *kept) retryWith(iterator string) {
+	k.iterator = iterator
+	k.lastAsked = time.Time{}
+}
+
+// stillCounts is false for an answer that came through the client of a worker which has been replaced.
+func (p *Prober) stillCounts(req *request) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	k := p.find(req.call)
-	return req.lease != "" || k != nil && k.worker == req.worker
+	return k != nil && k.worker == req.worker
 }
 
 var errNotSent = errors.New("there is no call to copy")
@@ -158,8 +191,9 @@ func (p *Prober) send(req *request) (out middleware.InitializeOutput, err error)
 	panicked := recovered.Call(p.logger, "a probe of "+req.call.Operation, func() { out, metadata, err = req.next.HandleInitialize(ctx, req.in) })
 	if panicked != nil {
 		p.drop(req.call)
+		return middleware.InitializeOutput{}, panicked
 	}
-	if err = cmp.Or(panicked, err); err != nil {
+	if err != nil {
 		return middleware.InitializeOutput{}, err
 	}
 	if !isShielded(metadata) && awsmiddleware.GetRawResponse(metadata) != nil { // the stack of a denied call
@@ -177,24 +211,24 @@ const notFound = "ResourceNotFoundException"
 var proofs = map[string]string{"PutItem": ConditionFailed, "UpdateItem": ConditionFailed, "DeleteItem": ConditionFailed, "SubscribeToShard": notFound}
 
 // outcome is Errored if the answer proves nothing.
-func outcome(seen *judge.Observation, out middleware.InitializeOutput) judge.Outcome {
+func outcome(seen *fact.Observation, out middleware.InitializeOutput) fact.Outcome {
 	proof, code := proofs[seen.Call.Operation], seen.Class.Code
 	read, _ := out.Result.(*kinesis.GetRecordsOutput)
 	switch {
 	case proof == notFound && OnlyTheShardIsMissing(seen.Err):
-		return judge.Empty // like an empty read, it says nothing about KMS
+		return fact.Empty // like an empty read, it says nothing about KMS
 	case proof == ConditionFailed && code == ConditionFailed:
-		return judge.Authorized
+		return fact.Authorized
 	case seen.Call.Operation == "DescribeTable" && code == notFound: // the KCL then creates it
-		return judge.Authorized
+		return fact.Authorized
 	case seen.Class.Terminal():
-		return judge.Denied
+		return fact.Denied
 	case seen.Err != nil || proof != "":
-		return judge.Errored
+		return fact.Errored
 	case read != nil && len(read.Records) == 0:
-		return judge.Empty
+		return fact.Empty
 	default:
-		return judge.Authorized
+		return fact.Authorized
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -36,8 +37,10 @@ const (
 
 // Setting is what a finding is explained against.
 type Setting struct {
-	judge.Config
-	judge.Sightings
+	Stream, LeaseTable string
+	MaxBatchTime       time.Duration
+	ProbeLeases        bool
+	progress.Sightings
 }
 
 // Explain completes p, which holds the diagnosis of the finding's cause. CauseRemedy is
@@ -49,10 +52,10 @@ func Explain(p health.Problem, t judge.Trouble, causeRemedy string, s Setting) (
 	}
 	symptom, message, remedy := health.Unread, "", ""
 	switch t.Finding {
-	case judge.Hung:
+	case progress.Hung:
 		symptom, brief, remedy = health.Hung, shard+" is hung", hungRemedy
 		message = fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", shard, s.MaxBatchTime)
-	case judge.Stuck:
+	case progress.Stuck:
 		cause := strings.TrimPrefix(failure+", and its name was left on the lease", ", and ")
 		brief = fmt.Sprintf("%s is stuck (%s) and needs a restart of the worker", shard, cause)
 		message, remedy = "The worker believes that it owns "+shard+", but does not read it: "+cause+".", stuckAdvice(t, s)
@@ -62,16 +65,16 @@ func Explain(p health.Problem, t judge.Trouble, causeRemedy string, s Setting) (
 		if p.Kind == "" && causeRemedy != "" { // a denial may long be over, and is no missing permission
 			remedy += " To keep it from happening again: " + causeRemedy
 		}
-	case judge.NeverFinished:
+	case progress.NeverFinished:
 		brief, remedy = shard+" is never marked SHARD_END", shardEndRemedy
 		message = shard + " is read to its end again and again, but is never marked finished, so its children are unread."
-	case judge.NoReader:
+	case progress.NoReader:
 		brief = shard + " is unread"
 		message, remedy = noReader(t, shard, failure, causeRemedy)
-	case judge.ReadsNothing:
+	case progress.ReadsNothing:
 		brief, remedy = cmp.Or(shard, "the stream")+" is unread", strings.TrimSpace(causeRemedy+" "+idleRemedy)
 		message = fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime)
-	case judge.Behind:
+	case progress.Behind:
 		symptom, brief, remedy = health.Behind, shard+" is behind, and is not catching up", behindRemedy
 		message = fmt.Sprintf("%s is %v behind, and is not catching up.", shard, t.Lag.Round(time.Second))
 	default:
@@ -82,7 +85,7 @@ func Explain(p health.Problem, t judge.Trouble, causeRemedy string, s Setting) (
 		Service: p.Service, Operation: p.Operation, Target: p.Target, Code: p.Code, RequestID: p.RequestID,
 		Message: message + Expiry(t.ExpiresAt), Remedy: remedy,
 	}
-	p.Symptom, p.Stuck, p.ExpiresAt = symptom, t.Finding == judge.Stuck, t.ExpiresAt
+	p.Symptom, p.Stuck, p.ExpiresAt = symptom, t.Finding == progress.Stuck, t.ExpiresAt
 	return p, brief
 }
 

@@ -1,9 +1,12 @@
-package judge
+// Package fact is the vocabulary between the middleware, the prober and the judge: what one
+// call shows. It knows no SDK.
+package fact
 
 import (
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/tenure"
 )
 
 // The services, as the SDK names them.
@@ -14,10 +17,10 @@ const (
 
 // The operations that mean more to the rules than their role.
 const (
-	getRecords       = "GetRecords"
-	getShardIterator = "GetShardIterator"
-	subscribeToShard = "SubscribeToShard"
-	getItem          = "GetItem"
+	GetRecords       = "GetRecords"
+	GetShardIterator = "GetShardIterator"
+	SubscribeToShard = "SubscribeToShard"
+	GetItem          = "GetItem"
 )
 
 // Call is an operation on a resource. It converts to a detector.Call.
@@ -26,7 +29,7 @@ type Call struct{ Service, Operation, Name, Index string }
 // IsStreamRead reports whether the call is one by which a consumer reads a stream.
 func (c Call) IsStreamRead() bool {
 	switch c.Operation {
-	case "ListShards", getShardIterator, getRecords, subscribeToShard:
+	case "ListShards", GetShardIterator, GetRecords, SubscribeToShard:
 		return true
 	default:
 		return false
@@ -56,11 +59,14 @@ func (o Outcome) Disproves(denial codes.Kind) bool {
 	return o == Authorized || o == Empty && denial != codes.KMS
 }
 
-func (o Outcome) allowed() bool { return o == Authorized || o == Empty }
+// Allowed reports whether AWS has let the call through.
+func (o Outcome) Allowed() bool { return o == Authorized || o == Empty }
 
-func (o Outcome) failed() bool { return o == Denied || o == Errored }
+// Failed reports whether the call has ended in an error.
+func (o Outcome) Failed() bool { return o == Denied || o == Errored }
 
-func (o Outcome) troubled() bool { return o.failed() || o == Unanswered }
+// Troubled reports whether the call has failed, or is overdue.
+func (o Outcome) Troubled() bool { return o.Failed() || o == Unanswered }
 
 // Event is what a call shows of a shard, beyond its outcome. Those from ShardListed
 // to Checkpointed are package detector's, plus one.
@@ -92,7 +98,7 @@ type Observation struct {
 	Err     error
 	Shard   string
 	Probe   bool
-	Worker  int // that made the call, as Judge.Begin has numbered it
+	Worker  *tenure.Tenure // that made the call
 
 	Event   Event
 	Lease   Lease
@@ -100,6 +106,42 @@ type Observation struct {
 	From    *Position // of ShardOpened
 	Parents [2]string // of ShardListed
 	Closed  bool      // of ShardListed
+}
+
+// Step is what a call to Kinesis means for the reader of a shard.
+type Step int
+
+// The steps.
+const (
+	NoStep      Step = iota
+	Opened           // it has got an iterator or a subscription
+	Read             // it has got a batch, which may be empty
+	Settled          // its subscription has stayed open, or has ended cleanly
+	ReadFailed       // it has got an error
+	ReadOverdue      // it still waits for an answer
+	Closed           // its subscription has ended
+)
+
+// Step returns what the observation means for a shard's reader. A probe is no reader.
+func (o *Observation) Step() Step {
+	switch {
+	case o.Call.Service != Kinesis || o.Outcome == NoOutcome || o.Probe:
+		return NoStep
+	case o.Outcome == Unsubscribed:
+		return Closed
+	case o.Outcome == Unanswered:
+		return ReadOverdue
+	case o.Outcome.Failed():
+		return ReadFailed
+	case o.Outcome == Subscribed || o.Call.Operation == GetShardIterator:
+		return Opened
+	case o.Outcome == Delivered || o.Call.Operation == GetRecords:
+		return Read
+	case o.Shard != "":
+		return Settled
+	default:
+		return NoStep
+	}
 }
 
 // Lease is an item of the Go KCL's lease table. Timeout is in RFC 3339.
@@ -141,3 +183,8 @@ func (p Position) SDK() SDKPosition {
 
 // Latest is the Type of the position at a shard's tip.
 const Latest = "LATEST"
+
+// After returns the position that follows a record.
+func After(sequenceNumber string) Position {
+	return Position{Type: "AFTER_SEQUENCE_NUMBER", SequenceNumber: sequenceNumber}
+}

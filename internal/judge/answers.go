@@ -1,0 +1,172 @@
+package judge
+
+// What the reporter and the prober ask. Each method takes the lock, and asks a subject.
+
+import (
+	"time"
+
+	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
+)
+
+// Verdict says that the worker must be stopped.
+type Verdict struct {
+	Streak  lockout.Streak
+	Stalled bool
+	// Trouble is zero unless the reason is a stuck or a hung shard.
+	Trouble Trouble
+}
+
+// Trouble is a streak, or a finding of the progress rule. The Streak of a finding has its shard
+// and its start, and the last failed call about the shard, if there is one.
+type Trouble struct {
+	lockout.Streak
+	progress.Details
+}
+
+func (j *Judge) troubleOf(report progress.Report) Trouble {
+	streak := lockout.Streak{
+		Call:  fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: j.Stream},
+		Role:  lockout.Essential,
+		Shard: report.Shard,
+		Since: report.Since,
+		Last:  report.Since,
+	}
+	if cause := report.Cause; cause != nil {
+		streak.Call = cause.Call
+		streak.Class = cause.Class
+		streak.Err = cause.Err
+	} else if j.stream.Reads().FanOut {
+		streak.Call.Operation = fact.SubscribeToShard
+	}
+	return Trouble{Streak: streak, Details: report.Details}
+}
+
+// Snapshot is the judge's knowledge at one moment.
+type Snapshot struct {
+	Streaks  []lockout.Streak // oldest first
+	Troubles []Trouble        // by shard
+	Verdict  *Verdict         // final for the present worker, once it is set
+	Awaited  lockout.Evidence
+	progress.Sightings
+	// These are about the present worker. It is UnderWay if it has read, or is a standby.
+	CallsStream, HasRead, UnderWay bool
+	// Uncured is set while a shard that caused an earlier restart has not been read again.
+	Uncured bool
+	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
+	ExpiresAt time.Time
+}
+
+// Snapshot returns what is wrong, and the verdict.
+func (j *Judge) Snapshot() Snapshot {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	snap := Snapshot{
+		Streaks:     j.lockout.Streaks(),
+		Verdict:     j.worker.verdict,
+		Awaited:     j.lockout.Awaited(),
+		Sightings:   j.progress.Sightings(),
+		CallsStream: j.stream.Reads().CallsStream,
+		HasRead:     !j.stream.Reads().Last.IsZero(),
+		UnderWay:    j.underWay(),
+		Uncured:     j.progress.AnyUncured(),
+		ExpiresAt:   j.progress.FirstExpiry(),
+	}
+	for _, report := range j.progress.Reports() {
+		snap.Troubles = append(snap.Troubles, j.troubleOf(report))
+	}
+	return snap
+}
+
+// Notices is what has happened, and is not in a snapshot.
+type Notices struct {
+	Endings  []lockout.Ending
+	Warnings []progress.Notice
+}
+
+// TakeNotices returns what has happened since it was last called.
+func (j *Judge) TakeNotices() Notices {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return Notices{Endings: j.lockout.TakeEndings(), Warnings: j.progress.TakeNotices()}
+}
+
+// Warnings counts the warnings so far.
+func (j *Judge) Warnings() map[progress.Warning]uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.progress.Warnings()
+}
+
+// Progress returns how far the consumer is getting.
+func (j *Judge) Progress() progress.Figures {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.progress.Figures(j.atWork(), j.Clock.Now())
+}
+
+// Rows returns the unfinished shards, by ID.
+func (j *Judge) Rows() []progress.Row {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.progress.Rows(j.atWork(), j.Clock.Now())
+}
+
+// Blame returns the denial that made the worker give up with err, by rule 9.
+func (j *Judge) Blame(err error, starting bool) (_ lockout.Streak, found bool) {
+	j.mu.Lock()
+	suspects := j.lockout.Suspects()
+	j.mu.Unlock()
+	return suspects.Blame(err, starting, &j.Scope)
+}
+
+// Await begins to collect evidence about a denial, in place of any other. A zero call ends that.
+func (j *Judge) Await(call fact.Call, kind codes.Kind) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.lockout.Await(call, kind)
+}
+
+// Resume ends the wait for evidence, and returns the calls that are still denied.
+func (j *Judge) Resume() []fact.Call {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.lockout.Resume()
+}
+
+// Questions is what probes should find out.
+type Questions struct {
+	// Denied holds the calls that are denied. If one is needed, the worker may no
+	// longer get to its other calls, so those are in question too.
+	Denied []lockout.Question
+	// Leases names the shards whose lease is to be read with GetLease, the one that has
+	// waited longest first.
+	Leases   []string
+	GetLease fact.Call
+}
+
+// Questions returns what is in question now.
+func (j *Judge) Questions() Questions {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	q := Questions{
+		Denied:   j.lockout.Questions(),
+		GetLease: fact.Call{Service: fact.DynamoDB, Operation: fact.GetItem, Name: j.leases.Table()},
+	}
+	if j.atWork() {
+		q.Leases = j.progress.LeasesToProbe()
+	}
+	return q
+}
+
+// Position returns where the worker's next read of a shard begins: at the tip, if that is not known.
+func (j *Judge) Position(id string) fact.Position {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if s := j.stream.Find(id); s != nil {
+		return s.Next()
+	}
+	return fact.Position{Type: fact.Latest}
+}

@@ -1,0 +1,156 @@
+package leases
+
+// This file follows the Go KCL's leases, and what it believes about them.
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/positions"
+)
+
+// shardEnd is the checkpoint of a shard that has been read to its end.
+const shardEnd = "SHARD_END"
+
+func (b *Book) isWorker(owner string) bool { return owner != "" && owner == b.name }
+
+// Table returns the lease table: the one that the user has named, or else the one that the worker uses.
+func (b *Book) Table() string { return cmp.Or(b.cfg.Table, b.table) }
+
+func (b *Book) observeLease(s *positions.Shard, l *lease, o *fact.Observation, now time.Time) (change Change) {
+	takes := o.Event == fact.LeaseTaken || o.Event == fact.LeaseMissed
+	otherTable := b.Table() != "" && b.Table() != o.Call.Name && o.Event != fact.LeaseProbed
+	switch {
+	case b.mixed || takes && o.Lease.Owner == "": // some other item
+		return change
+	case otherTable && takes && b.cfg.Table == "":
+		b.mix()
+		return Change{Mixed: true}
+	case otherTable:
+		return change
+	case takes:
+		b.sight = leasesInUse
+		b.name = o.Lease.Owner
+		b.table = o.Call.Name
+	}
+
+	switch o.Event {
+	case fact.LeaseRead:
+		return b.read(s, l, o.Lease, now)
+	case fact.LeaseScanned:
+		return b.scan(l, o.Lease, now)
+	case fact.LeaseProbed:
+		return b.probe(l, o, now)
+	case fact.LeaseTaken:
+		l.take(o.Lease)
+	case fact.LeaseMissed:
+		l.believe()
+	case fact.LeaseDropped:
+		l.release()
+		change.Released = true
+	default:
+		change = l.checkpoint(o)
+	}
+	l.lastCall = now
+	return change
+}
+
+// mix gives up following the leases.
+func (b *Book) mix() {
+	b.mixed = true
+	b.name = ""
+	b.forgetViews()
+}
+
+func (b *Book) read(s *positions.Shard, l *lease, item fact.Lease, now time.Time) Change {
+	change := b.see(l, item, now)
+	// A child that polls its parent's lease tells the worker nothing.
+	polledByChild := b.Awaited(s) && b.isWorker(item.Owner)
+	if !polledByChild {
+		l.lastCall = now
+		l.believe()
+	}
+	return change
+}
+
+// scan is for the KCL's Scan, which leaves the timeout out. So it cannot show that
+// an owner whom the worker knew of is still alive.
+func (b *Book) scan(l *lease, item fact.Lease, now time.Time) (change Change) {
+	switch {
+	case item.Timeout != "" || item.Owner != l.item.Owner:
+		change = b.see(l, item, now)
+	case item.Owner == "":
+		item.Timeout = l.item.Timeout
+		change = b.see(l, item, now)
+	default:
+		l.item.Checkpoint = item.Checkpoint
+		l.finished = item.Checkpoint == shardEnd
+	}
+	l.believe()
+	return change
+}
+
+func (b *Book) probe(l *lease, o *fact.Observation, now time.Time) (change Change) {
+	l.lastProbe = now
+	if o.Outcome != fact.Errored {
+		change = b.see(l, o.Lease, now)
+	}
+	change.Probed = true
+	return change
+}
+
+// see takes in a lease that was read.
+func (b *Book) see(l *lease, item fact.Lease, now time.Time) Change {
+	renewed := item.Timeout != "" && item.Timeout != l.item.Timeout
+	l.item = item
+	l.lastSeen = now
+	// The Go KCL goes by its memory where a lease has no checkpoint.
+	l.finished = item.Checkpoint == shardEnd || item.Checkpoint == "" && l.markedEnd
+	return Change{PeerRenewed: renewed && !b.isWorker(item.Owner), SeenAway: !l.hold.hasLease()}
+}
+
+// believe follows the Go KCL, which ignores a lease with no checkpoint, and keeps the
+// owner that it knew if the lease has none.
+func (l *lease) believe() {
+	if l.item.Owner != "" && l.item.Checkpoint != "" {
+		l.believed = l.item.Owner
+	}
+}
+
+func (l *lease) take(item fact.Lease) {
+	l.hold = l.hold.afterTake()
+	l.believed = item.Owner
+	l.item.Owner = item.Owner
+	l.item.Timeout = item.Timeout
+	l.item.Checkpoint = cmp.Or(item.Checkpoint, l.item.Checkpoint)
+}
+
+// release is for the moment at which the KCL tries to. It forgets the shard whether or not that works.
+func (l *lease) release() {
+	l.hold = l.hold.afterRelease()
+	l.believed = ""
+	l.item.Owner = ""
+}
+
+func (l *lease) checkpoint(o *fact.Observation) (change Change) {
+	l.markedEnd = o.Lease.Checkpoint == shardEnd
+	if !l.markedEnd {
+		change.Checkpoint = o.Lease.Checkpoint
+	}
+	if o.Event == fact.Checkpointed {
+		l.item.Checkpoint = o.Lease.Checkpoint
+		l.finished = l.markedEnd
+		change.Saved = true
+	}
+	return change
+}
+
+// timeout reports false if the lease has none. The KCL writes the year 1 for a lease that it never had.
+func (l *lease) timeout() (_ time.Time, known bool) {
+	if l.item.Timeout == "" {
+		return time.Time{}, false
+	}
+	t, err := time.Parse(time.RFC3339Nano, l.item.Timeout)
+	return t, err == nil
+}

@@ -1,0 +1,170 @@
+package leases
+
+// What the rules may ask. Nothing here writes.
+
+import (
+	"time"
+
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/positions"
+)
+
+// SawTable reports whether the guard has seen any call to the consumer's tables.
+func (b *Book) SawTable() bool { return b.sight >= someCall }
+
+// InSight reports whether the consumer keeps its leases in a table that the guard sees.
+func (b *Book) InSight() bool { return b.sight == leasesInUse }
+
+// KnowsWorker reports whether the guard knows the present worker's name on the leases. Only then
+// can it tell that worker's leases and checkpoints from a peer's.
+func (b *Book) KnowsWorker() bool { return b.name != "" }
+
+// TakesNoLeases reports whether the user has said that the consumer is no KCL. Nothing then shows
+// what it does between two reads, and it is expected to read unless it is a standby.
+func (b *Book) TakesNoLeases() bool { return b.cfg.NoLeases }
+
+// Holds reports whether the worker has both the shard's lease and a reader for it.
+func (b *Book) Holds(s *positions.Shard) bool { return b.of(s).hold == held }
+
+// Reads reports whether the worker has a reader for the shard.
+func (b *Book) Reads(s *positions.Shard, now time.Time) bool {
+	l := b.of(s)
+	switch {
+	case s.Subscriptions() > 0:
+		return true
+	case l.hold == held:
+		return !l.finished
+	case l.hold == unleased:
+		return !s.AtEnd() && now.Sub(s.LastBack()) < b.cfg.Times.BetweenReads(s.InBatch())
+	default:
+		return false
+	}
+}
+
+// MustComeBack reports whether the worker owes the shard another read, however long ago the last was.
+func (b *Book) MustComeBack(s *positions.Shard, now time.Time) bool {
+	l, times := b.of(s), b.cfg.Times
+	switch {
+	case l.finished:
+		return false
+	case l.hold == held || s.Subscriptions() > 0:
+		return true
+	case !b.MayBeInBatch(s) || !b.cfg.NoLeases:
+		return false
+	}
+	// With no lease, a batch in hand is the only sign of a reader. That misleads if some
+	// reads cannot be traced to their shard, or if a peer may have taken it over.
+	allTraced := now.Sub(b.stream.Reads().LastUntraced) > times.Hang()
+	alone := now.Sub(b.LastStandby(now)) > times.Hang()
+	stillRenewed := now.Sub(l.lastSeen) < times.ResetGap()
+	return allTraced && (alone || stillRenewed)
+}
+
+// MayBeInBatch reports whether the worker has got records of an unfinished shard with no lease in sight.
+func (b *Book) MayBeInBatch(s *positions.Shard) bool {
+	l := b.of(s)
+	return l.hold == unleased && s.InBatch() && !l.finished
+}
+
+// Finished reports whether the shard is known to have been read to its end.
+func (b *Book) Finished(s *positions.Shard) bool { return b.of(s).finished }
+
+// Done reports whether nothing is left to read of a shard. With no leases in sight, nothing tells
+// whether a closed shard was finished elsewhere, so it is taken to be.
+func (b *Book) Done(s *positions.Shard) bool {
+	l := b.of(s)
+	return l.finished || s.Closed() && !b.InSight() && l.hold == away
+}
+
+// WaitsForParent reports whether the shard has a parent that is not done.
+func (b *Book) WaitsForParent(s *positions.Shard) bool {
+	return s.AnyParent(func(parent *positions.Shard) bool { return parent.Listed() && !b.Done(parent) })
+}
+
+// Awaited reports whether the worker has a child of the shard that it cannot read yet, and not
+// the shard itself.
+func (b *Book) Awaited(s *positions.Shard) bool {
+	return b.of(s).hold == away && s.AnyChild(func(child *positions.Shard) bool { return b.of(child).hold == taken })
+}
+
+// BelievesItOwns reports whether the worker takes the shard for its own, and so will not try to take it.
+func (b *Book) BelievesItOwns(s *positions.Shard) bool { return b.isWorker(b.of(s).believed) }
+
+// PeerHas reports whether the shard's lease was live under another name when it was last seen.
+func (b *Book) PeerHas(s *positions.Shard) bool {
+	l := b.of(s)
+	if owner := l.item.Owner; owner == "" || b.isWorker(owner) || owner == l.stoppedWorker {
+		return false
+	}
+	until, known := l.timeout()
+	return !known || l.lastSeen.Before(until.Add(b.cfg.Times.LeaseGrace(b.stream.Reads().FanOut)))
+}
+
+// IsPeers reports whether a peer has the shard, and this worker has let go of it.
+func (b *Book) IsPeers(s *positions.Shard) bool { return b.of(s).hold == away && b.PeerHas(s) }
+
+// Owner returns the name on the shard's lease.
+func (b *Book) Owner(s *positions.Shard) string { return b.of(s).item.Owner }
+
+// HasTimeout reports whether the shard's lease says until when it lasts.
+func (b *Book) HasTimeout(s *positions.Shard) bool { return b.of(s).item.Timeout != "" }
+
+// HeldUntil returns when the lease of a shard that the worker holds runs out.
+func (b *Book) HeldUntil(s *positions.Shard) (_ time.Time, known bool) {
+	l := b.of(s)
+	if l.hold != held || !b.isWorker(l.item.Owner) {
+		return time.Time{}, false
+	}
+	return l.timeout()
+}
+
+// HasCheckpoint reports whether the shard's lease was last seen with one.
+func (b *Book) HasCheckpoint(s *positions.Shard) bool { return b.of(s).item.Checkpoint != "" }
+
+// OpensWithoutCheckpoint reports whether the worker is the one to open the shard, and has no
+// checkpoint for it. Only a lease shows both.
+func (b *Book) OpensWithoutCheckpoint(s *positions.Shard) bool {
+	return b.of(s).hold == taken && !b.HasCheckpoint(s)
+}
+
+// WasSeen reports whether the worker has read or written the shard's lease.
+func (b *Book) WasSeen(s *positions.Shard) bool { return b.of(s).item != fact.Lease{} }
+
+// LastCall is the worker's last call about the shard.
+func (b *Book) LastCall(s *positions.Shard) time.Time { return b.of(s).lastCall }
+
+// LastSeen is when the shard's lease was last read, by the worker or a probe.
+func (b *Book) LastSeen(s *positions.Shard) time.Time { return b.of(s).lastSeen }
+
+// LastProbe is when a probe last tried to read it.
+func (b *Book) LastProbe(s *positions.Shard) time.Time { return b.of(s).lastProbe }
+
+// CausedStop reports whether a worker was stopped for the shard, which has not been read since.
+func (b *Book) CausedStop(s *positions.Shard) bool { return b.of(s).stoppedWorker != "" }
+
+// HasStoppedWorkersName reports whether the present worker has the name of that one.
+func (b *Book) HasStoppedWorkersName(s *positions.Shard) bool {
+	return b.isWorker(b.of(s).stoppedWorker)
+}
+
+// IsRoutine reports whether a worker that has stalled would still make the call. S may be nil.
+func (b *Book) IsRoutine(s *positions.Shard, o *fact.Observation, discovery bool) bool {
+	// A stalled KCL still lists shards. But with its leases out of sight, as under a custom
+	// checkpointer, that is all that a healthy standby shows.
+	if discovery {
+		return b.InSight()
+	}
+	if o.Call.Operation != fact.GetItem || s == nil {
+		return false
+	}
+	// It also polls the leases of finished shards, and of a parent that it has lost.
+	l := b.of(s)
+	lost := b.isWorker(l.item.Owner) && l.item.Checkpoint != "" && l.hold != held
+	return l.finished || lost
+}
+
+// IsHandOver reports whether an error only means that a subscription has passed to a peer. The
+// leases then show whether one reads on.
+func (b *Book) IsHandOver(o *fact.Observation) bool {
+	return o.Call.Operation == fact.SubscribeToShard && o.Class.Code == "ResourceInUseException" && b.KnowsWorker()
+}

@@ -1,0 +1,36 @@
+package leases
+
+// A standby is a healthy worker whose peers do the reading. The application may say so, a live
+// lease under another name shows it, and so do the calls by which libraries share shards out.
+
+import (
+	"time"
+
+	"github.com/kclguard/kclguard/internal/fact"
+)
+
+type standby struct {
+	declared    bool
+	lastStandby time.Time // the last sign of the present worker's being one
+}
+
+// sharesShardsOut reports whether a call to the consumer's tables is of the kind by which harlow's
+// consumer groups and kinsumer do that.
+func sharesShardsOut(o *fact.Observation) bool {
+	operation := o.Call.Operation
+	return o.Outcome == fact.Authorized && (operation == "UpdateItem" || operation == "Query" || operation == "Scan")
+}
+
+// DeclareStandby is the application's word. A worker that is no longer one gets time to begin.
+func (b *Book) DeclareStandby(standby bool, now time.Time) {
+	b.declared = standby
+	b.lastStandby = now
+}
+
+// LastStandby returns when the worker was last known to be a standby, or zero.
+func (b *Book) LastStandby(now time.Time) time.Time {
+	if b.declared {
+		return now
+	}
+	return b.lastStandby
+}

@@ -1,0 +1,79 @@
+package lockout
+
+// Errors other than denials are reported once they have lasted, and stop nothing.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/fact"
+)
+
+const (
+	// debtPerError is how many successes it takes to forget an error. So a call stays listed
+	// while more than one in four fails.
+	debtPerError = 3
+	// maxDebt bounds the wait once all succeed.
+	maxDebt = 30
+)
+
+func (r *Rule) onError(o *fact.Observation, w Worker, now time.Time) {
+	if o.Probe || w.HandsOver || r.Role(o.Call) == Absorbed {
+		return
+	}
+	s := r.extend(o, now)
+	if s == nil {
+		return
+	}
+	run := s.extendRun(o, now)
+	run.debt = min(run.debt+debtPerError, maxDebt)
+	if run.succeeded {
+		run.intermittent = true
+	}
+	run.succeeded = false
+	r.review(s, ceased)
+}
+
+// lasting is about one shard. One success hides a run, unless it has come back before.
+func (r *Rule) lasting(run *run) bool {
+	return run.last.Sub(run.since) >= r.Times.Threshold && (!run.succeeded || run.intermittent)
+}
+
+// failsEverywhere reports whether a call has failed for the threshold on whichever
+// shard it was tried.
+func (r *Rule) failsEverywhere(s *streak) bool {
+	return !s.failingSince.IsZero() && s.Last.Sub(s.failingSince) >= r.Times.Threshold
+}
+
+// repay sets a success on a shard against the errors of its call.
+func (r *Rule) repay(s *streak, shard string) {
+	if s.runs[shard] == nil {
+		shard = ""
+	}
+	run := s.runs[shard]
+	if run == nil && s.failingSince.IsZero() {
+		return
+	}
+	s.failingSince = time.Time{}
+	if run != nil {
+		run.debt--
+		run.succeeded = true
+		if run.debt == 0 {
+			delete(s.runs, shard)
+		}
+	}
+	r.review(s, succeeded)
+	if len(s.runs) == 0 {
+		r.forget(s, succeeded)
+	}
+}
+
+// ForgetExpiredIterator is for when the consumer gets another iterator or gives a shard up. An
+// iterator expires during every slow batch, and that has dealt with it.
+func (r *Rule) ForgetExpiredIterator() {
+	for _, s := range slices.Backward(r.streaks) {
+		if s.Class.Code == "ExpiredIteratorException" && !s.isDenial() {
+			r.forget(s, succeeded)
+		}
+	}
+}

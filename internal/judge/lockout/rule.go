@@ -1,0 +1,204 @@
+package lockout
+
+// This file is docs/rule.md, under its numbers and in its order.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// onDenied is rule 1: a denial opens or extends the streak of its call.
+func (r *Rule) onDenied(o *fact.Observation, w Worker, now time.Time) *Failure {
+	known := r.denialsOf(o.Call)
+	open := known != nil && !known.over
+	if o.Probe && !r.Probes && !open {
+		return nil // the rule did not ask for this probe, so it can only confirm
+	}
+	if o.Probe && known != nil && known.isKMS() && o.Class.Kind != codes.KMS {
+		known.failingSince = time.Time{} // the probe did not get as far as the key, which may long be back
+	}
+	if !o.Probe {
+		r.lastDenial = Streak{Call: o.Call, Role: r.Role(o.Call), Since: now, Last: now, Class: o.Class, Err: o.Err}
+	}
+
+	s := r.extend(o, now)
+	if s == nil {
+		return nil
+	}
+	s.countDenial(o, now)
+	r.review(s, ceased)
+	if r.mature(s, now) && r.needed(s, o, w, now) {
+		return &Failure{Streak: s.Streak}
+	}
+	return nil
+}
+
+// onAllowed is rule 2: only the same call ends a streak. It is remembered for rules 6 and 8.
+func (r *Rule) onAllowed(s *streak, o *fact.Observation, w Worker) {
+	if s.isKMS() && isEmptyRead(o) {
+		s.countEmptyRead(repeatsDeniedRead(s, o, w))
+	}
+	if !disproves(s, o) {
+		return
+	}
+	s.countSuccess(o)
+	if !s.isOnlyOnOtherShards(o.Shard) {
+		s.end(o)
+	}
+	r.review(s, succeeded)
+}
+
+// disproves is rule 3: only a record shows that KMS allows reads again.
+func disproves(s *streak, o *fact.Observation) bool {
+	if o.Outcome == fact.Delivered { // the subscription itself was allowed long ago
+		return s.isKMS() && o.Batch.Records
+	}
+	return o.Outcome.Disproves(s.Class.Kind)
+}
+
+func isEmptyRead(o *fact.Observation) bool {
+	if o.Outcome == fact.Delivered {
+		return !o.Batch.Records
+	}
+	return o.Outcome == fact.Empty && o.Call.Operation == fact.GetRecords
+}
+
+// repeatsDeniedRead is the exception to rule 3. A probe repeats the very read that was denied. A
+// worker does if it goes back to a fixed place on a shard that was denied, and reads on to its tip.
+// From LATEST it would have passed the denied records by.
+func repeatsDeniedRead(s *streak, o *fact.Observation, w Worker) bool {
+	atTip := o.Batch.HasLag && o.Batch.Lag == 0
+	return o.Probe || w.AtFixedPlace && s.runs[o.Shard] != nil && atTip
+}
+
+// expire is rule 4: a long pause ends a streak. One that may yet turn out to be a stall
+// ends only once the worker has shown that it outlived the gap.
+func (r *Rule) expire(now time.Time) {
+	for _, s := range slices.Backward(r.streaks) {
+		until := now
+		if r.canStall(s) {
+			until = r.lastSignOfLife
+		}
+		cutoff := until.Add(-r.Times.ResetGap())
+		dropped, why := s.dropRunsBefore(cutoff)
+		if s.Last.Before(cutoff) {
+			r.forget(s, why)
+		} else if dropped {
+			r.review(s, why)
+		}
+	}
+}
+
+// mature is rule 5: the worker was first denied at least the threshold ago.
+func (r *Rule) mature(s *streak, now time.Time) bool {
+	if s.failingSince.IsZero() {
+		return false
+	}
+	return now.Sub(s.failingSince) >= r.Times.Threshold && s.denials >= s.denialsNeeded()
+}
+
+const (
+	relapsesIfOnAndOff  = 2
+	denialsIfOnAndOff   = 10
+	denialsIfEmptyReads = 3
+)
+
+// denialsNeeded is rule 6: a denial that comes and goes takes more proof.
+func (s *streak) denialsNeeded() int {
+	switch {
+	case s.onAndOff():
+		return denialsIfOnAndOff
+	case s.emptyReads:
+		return denialsIfEmptyReads
+	default:
+		return 1
+	}
+}
+
+func (s *streak) onAndOff() bool { return s.relapses >= relapsesIfOnAndOff }
+
+// needed is rule 7: a mature streak is a failure if the worker cannot do without the call.
+func (r *Rule) needed(s *streak, denial *fact.Observation, w Worker, now time.Time) bool {
+	oneSubscription := denial.Call.Operation == fact.SubscribeToShard && denial.Shard != "" && !denial.Probe
+	switch {
+	case oneSubscription && w.SubscribedElsewhere:
+		return false // other shards' subscriptions work, and are renewed too seldom for rule 2
+	case s.Role == Discovery:
+		return !r.reading(w, now)
+	default:
+		return s.Role == Essential
+	}
+}
+
+// reading reports whether the worker has been reading lately. If nothing shows what it does between
+// two reads, it gets the benefit of the doubt.
+func (r *Rule) reading(w Worker, now time.Time) bool {
+	patience := r.Times.Threshold
+	if w.BatchesUnseen && !w.ReadDenied {
+		patience = r.Times.Patience(w.InBatch, w.LongestPause)
+	}
+	return now.Sub(timing.Later(w.LastRead, r.lastHeld)) < patience
+}
+
+// CheckStall is rule 8: a worker that shows no sign of life after a denial has stalled. It returns
+// nil unless that is a failure.
+func (r *Rule) CheckStall(w Worker, now time.Time) *Failure {
+	s := r.latestThatCanStall()
+	silent := now.Sub(r.lastSignOfLife) > r.Times.ResetGap()
+	if s == nil || !silent || r.reading(w, now) {
+		return nil
+	}
+	if !r.ReportSilence || r.StopOnSilence {
+		s.Silent = true
+		return &Failure{Streak: s.Streak, Stalled: true}
+	}
+	// An unknown consumer may only be slow to retry.
+	if !s.Silent {
+		s.Silent = true
+		r.changed = true
+		r.review(s, ceased)
+	}
+	return nil
+}
+
+func (r *Rule) latestThatCanStall() (latest *streak) {
+	for _, s := range r.streaks {
+		if r.canStall(s) && (latest == nil || s.Last.After(latest.Last)) {
+			latest = s
+		}
+	}
+	return latest
+}
+
+func (r *Rule) canStall(s *streak) bool {
+	counts := r.Stall && s.Role == Essential || r.ReportSilence && s.Role != Absorbed
+	return counts && s.refused
+}
+
+// noteHolding is for the one sign of life that is no call.
+func (r *Rule) noteHolding(w Worker, now time.Time) {
+	if w.HoldsShard {
+		r.lastHeld = now
+		r.lastSignOfLife = now
+	}
+}
+
+// isSignOfLife is for the calls of rule 8.
+func (r *Rule) isSignOfLife(o *fact.Observation, w Worker) bool {
+	switch {
+	case o.Probe || !r.Owns(o.Call):
+		return false
+	case o.Outcome == fact.Unanswered:
+		return true
+	case r.Role(o.Call) == Absorbed:
+		return false
+	case o.Outcome.Failed() || r.ReportSilence:
+		return true
+	default:
+		return !w.Routine
+	}
+}

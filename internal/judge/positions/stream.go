@@ -1,0 +1,159 @@
+// Package positions knows which shards a stream has, and how far each has been read.
+//
+// Its model is a family of shards, which listings keep up to date, and for each shard the place
+// to which the guard's workers have read it. That place outlives a worker, so a new one can be
+// sent there (carry.go). All of it comes from Kinesis's own answers. It knows no library: it is
+// told of a checkpoint, and never reads a lease.
+package positions
+
+import (
+	"iter"
+	"maps"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// Stream is what the workers' calls have shown of a stream. It is not safe for concurrent use.
+type Stream struct {
+	times  timing.Settings
+	shards map[string]*Shard
+
+	lastRead, lastCheckpoint time.Time // by any worker
+	reads                    Reads
+	restart
+}
+
+// Reads sums up what the present worker has read.
+type Reads struct {
+	CallsStream bool // it has made any call to the stream
+	FanOut      bool // it has subscribed
+
+	Last         time.Time
+	LastFailed   time.Time
+	LastUntraced time.Time // of a read whose shard cannot be told
+
+	Denied        bool          // its last read was
+	LongestPause  time.Duration // between two reads, with no denial between them
+	Subscriptions int           // that are open
+}
+
+// New returns a stream of which nothing is known.
+func New(times timing.Settings) *Stream { return &Stream{times: times, shards: map[string]*Shard{}} }
+
+// Track returns the shard of that ID, which it adds if it is new. It returns nil for no ID.
+func (t *Stream) Track(id string) *Shard {
+	if id == "" {
+		return nil
+	}
+	s := t.shards[id]
+	if s == nil {
+		s = &Shard{id: id}
+		t.shards[id] = s
+	}
+	return s
+}
+
+// Find returns nil for a shard that is not known.
+func (t *Stream) Find(id string) *Shard { return t.shards[id] }
+
+// All yields the shards in any order. One may be forgotten meanwhile.
+func (t *Stream) All() iter.Seq[*Shard] { return maps.Values(t.shards) }
+
+// Forget drops a shard.
+func (t *Stream) Forget(s *Shard) {
+	delete(t.shards, s.id)
+	*s = Shard{} // its family may still point to it
+}
+
+// Observe takes in a call of the worker's. S is the shard that it was about, or nil.
+func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) {
+	if o.Event == fact.Checkpointed {
+		t.lastCheckpoint = now
+	}
+	if o.Call.Service == fact.Kinesis {
+		t.reads.CallsStream = true
+	}
+	t.countStep(o, now)
+	if s == nil {
+		return
+	}
+	if o.Event == fact.ShardListed {
+		t.list(s, o)
+	}
+	s.observe(o, now)
+}
+
+func (t *Stream) countStep(o *fact.Observation, now time.Time) {
+	switch o.Step() {
+	case fact.Opened:
+		if o.Outcome == fact.Subscribed {
+			t.reads.FanOut = true
+			t.reads.Subscriptions++
+			t.countRead(now)
+		}
+	case fact.Closed:
+		t.reads.Subscriptions--
+	case fact.Read:
+		if o.Shard == "" {
+			t.CountUntracedRead(now)
+		} else {
+			t.countRead(now)
+		}
+	case fact.ReadFailed:
+		if o.Shard != "" {
+			t.reads.LastFailed = now
+		}
+		if o.Outcome == fact.Denied && o.Call.Operation == fact.GetRecords {
+			t.reads.Denied = true
+		}
+	default:
+	}
+}
+
+func (t *Stream) countRead(now time.Time) {
+	reads := &t.reads
+	if !reads.Denied && !reads.Last.IsZero() {
+		reads.LongestPause = max(reads.LongestPause, now.Sub(reads.Last))
+	}
+	reads.Last = now
+	reads.Denied = false
+	t.lastRead = now
+}
+
+// CountUntracedRead takes in a read that may be of any shard.
+func (t *Stream) CountUntracedRead(now time.Time) {
+	t.countRead(now)
+	t.reads.LastUntraced = now
+}
+
+// Reads returns what the present worker has read.
+func (t *Stream) Reads() Reads { return t.reads }
+
+// LastRead is that of any worker.
+func (t *Stream) LastRead() time.Time { return t.lastRead }
+
+// LastCheckpoint is that of any worker.
+func (t *Stream) LastCheckpoint() time.Time { return t.lastCheckpoint }
+
+// BeginWorker turns to a new worker. After a restart, the shards and their places stay known.
+func (t *Stream) BeginWorker(isRestart bool) {
+	t.reads = Reads{}
+	if !isRestart {
+		t.shards = map[string]*Shard{}
+		t.restart = restart{}
+		return
+	}
+	t.carrying = !t.fallbackStart.IsZero()
+	for _, s := range t.shards {
+		s.reader = reader{}
+	}
+}
+
+// ForgetReaders drops what the present worker has shown of each shard, but for its subscriptions.
+func (t *Stream) ForgetReaders() {
+	for _, s := range t.shards {
+		s.reader = reader{subscriptions: s.subscriptions}
+	}
+}

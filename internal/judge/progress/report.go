@@ -1,0 +1,97 @@
+package progress
+
+// This file puts the findings and the shards' figures into values that a status can keep.
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// Report is a finding about a shard, or about the consumer if Shard is empty.
+type Report struct {
+	Shard string
+	Since time.Time
+	// Cause is the last failed call about an unread shard, if there is one.
+	Cause *Cause
+	Details
+}
+
+// Details is what a finding's words are made of.
+type Details struct {
+	Finding Finding
+	Owner   string        // on the lease
+	Lag     time.Duration // if it is Behind
+	// Awaited is set if a child of the shard waits for it.
+	Awaited bool
+	// Restarted is set if a restart has not cured it, and SameName if the new worker has
+	// the old one's name.
+	Restarted, SameName bool
+	ExpiresAt           time.Time
+}
+
+// Reports returns the findings, by shard.
+func (r *Rule) Reports() (reports []Report) {
+	for _, s := range r.shards {
+		if s.finding != Well {
+			reports = append(reports, r.describe(s))
+		}
+	}
+	if r.worker.readsNothing && reports == nil { // no shard is known
+		reports = append(reports, Report{Since: r.idleSince(), Details: Details{Finding: ReadsNothing}})
+	}
+	if r.watch.unwatched {
+		reports = append(reports, Report{Since: r.watch.since, Details: Details{Finding: Unwatched}})
+	}
+	slices.SortFunc(reports, func(a, b Report) int { return cmp.Compare(a.Shard, b.Shard) })
+	return reports
+}
+
+func (r *Rule) describe(s *shard) Report {
+	report := Report{
+		Shard: s.ID(),
+		Since: s.since,
+		Details: Details{
+			Finding:   s.finding,
+			Owner:     r.leases.Owner(s.Shard),
+			Lag:       s.lag.lag,
+			Awaited:   r.leases.Awaited(s.Shard),
+			Restarted: r.uncured(s),
+			SameName:  r.uncured(s) && r.leases.HasStoppedWorkersName(s.Shard),
+			ExpiresAt: r.expiry(s),
+		},
+	}
+	if s.finding.Unread() {
+		report.Cause = s.cause
+	}
+	return report
+}
+
+func (r *Rule) expiry(s *shard) time.Time {
+	if s.NextArrival().IsZero() {
+		return time.Time{}
+	}
+	return s.NextArrival().Add(r.cfg.Times.Retention).UTC().Truncate(time.Second)
+}
+
+// FirstExpiry returns when the oldest unread record leaves the stream, or zero if that is not known.
+func (r *Rule) FirstExpiry() (first time.Time) {
+	for _, s := range r.shards {
+		if !r.leases.Finished(s.Shard) {
+			first = timing.Earlier(first, r.expiry(s))
+		}
+	}
+	return first
+}
+
+// AnyUncured reports whether a shard that caused an earlier restart has not been read again.
+func (r *Rule) AnyUncured() bool {
+	for _, s := range r.shards {
+		if r.uncured(s) && !r.leases.Finished(s.Shard) {
+			return true
+		}
+	}
+	return false
+}

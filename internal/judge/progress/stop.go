@@ -1,0 +1,89 @@
+package progress
+
+// This file says when a finding stops the worker, and which leases probes should read first.
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// ReasonToStop returns the first shard for which the worker is to be stopped, or nil.
+func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
+	var reason *shard
+	for _, s := range r.shards {
+		hung := s.finding == Hung && r.cfg.StopWhenHung
+		stuck := s.finding == Stuck && r.cfg.StopWhenStuck && !tableFails && r.restartMayCure(s, now)
+		if (hung || stuck) && (reason == nil || s.ID() < reason.ID()) {
+			reason = s
+		}
+	}
+	if reason == nil {
+		return nil
+	}
+	report := r.describe(reason)
+	return &report
+}
+
+// restartMayCure saves the one restart that a stuck shard gets until a probe has just shown that no
+// peer has the shard.
+func (r *Rule) restartMayCure(s *shard, now time.Time) bool {
+	justSeen := now.Sub(r.leases.LastSeen(s.Shard)) <= r.cfg.Times.FreshLease()
+	return !r.leases.CausedStop(s.Shard) && (justSeen || !r.cfg.ProbeLeases)
+}
+
+// NoteStop counts the restart that follows against every shard which the worker skips.
+func (r *Rule) NoteStop() {
+	for _, s := range r.shards {
+		if !s.neglected.IsZero() && !r.leases.CausedStop(s.Shard) {
+			r.leases.NoteStop(s.Shard)
+			s.causedStop = true
+		}
+	}
+}
+
+// uncured reports whether an earlier worker was stopped for the shard, in vain so far.
+func (r *Rule) uncured(s *shard) bool { return r.leases.CausedStop(s.Shard) && !s.causedStop }
+
+func (r *Rule) planProbe(s *shard, now time.Time) {
+	if !r.cfg.ProbeLeases || !r.leases.InSight() {
+		return
+	}
+	if due := r.probeIsDue(s, now); due != s.toProbe {
+		s.toProbe = due
+		r.changed = true
+	}
+}
+
+// probeIsDue is for the lease of a shard that the worker does not look at any more.
+func (r *Rule) probeIsDue(s *shard, now time.Time) bool {
+	lastProbe := r.leases.LastProbe(s.Shard)
+	stale := now.Sub(timing.Later(lastProbe, r.leases.LastSeen(s.Shard))) > r.cfg.Times.Threshold
+	switch {
+	case !s.neglected.IsZero():
+		return now.Sub(s.neglected) > r.cfg.Times.ResetGap() && now.Sub(lastProbe) > timing.LeaseProbeInterval
+	case r.skipped(s, now): // a peer has it, and may die
+		return stale && r.leases.HasTimeout(s.Shard)
+	default:
+		return stale && s.finding.Unread()
+	}
+}
+
+// LeasesToProbe names the shards whose lease is to be read, the one that has waited longest first.
+func (r *Rule) LeasesToProbe() (ids []string) {
+	var due []*shard
+	for _, s := range r.shards {
+		if s.toProbe {
+			due = append(due, s)
+		}
+	}
+	slices.SortFunc(due, func(a, b *shard) int {
+		return cmp.Or(r.leases.LastProbe(a.Shard).Compare(r.leases.LastProbe(b.Shard)), cmp.Compare(a.ID(), b.ID()))
+	})
+	for _, s := range due {
+		ids = append(ids, s.ID())
+	}
+	return ids
+}

@@ -1,0 +1,118 @@
+package progress
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// Figures converts to a detector.Progress, which describes the fields.
+type Figures struct {
+	ShardsListed, ShardsReading, ShardsStuck int
+	LastRead, LastCheckpoint                 time.Time
+	ShardsOpen, ShardsUnread                 int
+	LagSeconds                               *float64
+	OldestRead                               time.Time
+}
+
+// Figures returns how far the consumer is getting. Once a worker is no longer at work, no shard
+// counts as being read.
+func (r *Rule) Figures(atWork bool, now time.Time) Figures {
+	f := Figures{LastRead: r.stream.LastRead(), LastCheckpoint: r.stream.LastCheckpoint()}
+	greatestLag, lagKnown := time.Duration(0), false
+	for _, s := range r.shards {
+		state := r.stateOf(s, atWork, now)
+		if s.Listed() {
+			f.ShardsListed++
+		}
+		if r.isOpen(s, now) {
+			f.ShardsOpen++
+		}
+		if state == Reading {
+			f.ShardsReading++
+		}
+		if state == Unread {
+			f.ShardsUnread++
+		}
+		if s.finding == Stuck {
+			f.ShardsStuck++
+		}
+		if state == Reading || s.finding == Hung {
+			f.OldestRead = timing.Earlier(f.OldestRead, cmp.Or(s.LastRead(), s.LastBack()))
+		}
+		if s.knowsLag(state) {
+			greatestLag = max(greatestLag, s.lag.lag)
+			lagKnown = true
+		}
+	}
+	if lagKnown {
+		f.LagSeconds = seconds(greatestLag)
+	}
+	return f
+}
+
+func (s *shard) knowsLag(state State) bool {
+	return !s.lag.readAt.IsZero() && (state == Reading || s.finding == Behind)
+}
+
+func seconds(d time.Duration) *float64 {
+	value := d.Seconds()
+	return &value
+}
+
+// State converts to a health.ShardState.
+type State string
+
+// The states of a shard.
+const (
+	Reading State = "reading"
+	Peer    State = "peer"
+	Unread  State = "unread"
+	Unknown State = "unknown"
+	Waiting State = "waiting"
+)
+
+func (r *Rule) stateOf(s *shard, atWork bool, now time.Time) State {
+	switch {
+	case s.finding.Unread():
+		return Unread
+	case atWork && r.leases.Reads(s.Shard, now):
+		return Reading
+	case r.leases.WaitsForParent(s.Shard):
+		return Waiting
+	case r.leases.PeerHas(s.Shard):
+		return Peer
+	default:
+		return Unknown
+	}
+}
+
+// Row is what health.Shard shows.
+type Row struct {
+	Shard, Owner           string
+	State                  State
+	LagSeconds             *float64
+	LastRead, UnsavedSince time.Time
+}
+
+// Rows returns the unfinished shards, by ID.
+func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
+	for _, s := range r.shards {
+		state := r.stateOf(s, atWork, now)
+		if r.leases.Done(s.Shard) || !s.Listed() && state != Reading {
+			continue
+		}
+		row := Row{Shard: s.ID(), Owner: r.leases.Owner(s.Shard), State: state, LastRead: s.LastRead()}
+		if s.knowsLag(state) {
+			row.LagSeconds = seconds(s.lag.lag)
+		}
+		if r.leases.KnowsWorker() && state != Peer { // only leases show a shard's checkpoints
+			row.UnsavedSince = s.UnsavedSince()
+		}
+		rows = append(rows, row)
+	}
+	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Shard, b.Shard) })
+	return rows
+}

@@ -1,0 +1,61 @@
+package judge
+
+import "time"
+
+// wake notes a call, and sets the ticks going.
+func (j *Judge) wake(now time.Time) {
+	j.worker.lastCall = now
+	j.progress.Wake(now)
+	if j.timer == nil && !j.closed {
+		j.timer = j.Clock.AfterFunc(j.Times.Tick(), j.tick)
+	}
+}
+
+// tick applies what time alone decides. It sets itself again for as long as that can be anything.
+func (j *Judge) tick() {
+	j.mu.Lock()
+	defer j.unlockAndTell()
+	j.timer = nil
+	if j.frozen() {
+		return
+	}
+
+	now := j.Clock.Now()
+	j.lockout.Tick(j.describeWorker(), now)
+	pending := j.lockout.HasStreaks()
+	if j.atWork() {
+		j.lockOut(j.lockout.CheckStall(j.describeWorker(), now), now)
+		j.checkShards(now)
+		recentCall := now.Sub(j.worker.lastCall) <= j.Times.Wakefulness()
+		pending = pending || recentCall || j.worker.census.Pending
+	}
+	if pending {
+		j.timer = j.Clock.AfterFunc(j.lockout.NextDeadline(now, j.Times.Tick()), j.tick)
+	}
+}
+
+func (j *Judge) checkShards(now time.Time) {
+	for s := range j.stream.All() {
+		if j.leases.IsPeers(s) {
+			j.leases.LeaveToPeer(s, now)
+			j.progress.LeaveToPeer(s)
+			s.LeaveToPeer()
+		}
+	}
+	j.worker.census = j.progress.Tick(now)
+	for _, s := range j.worker.census.Abandoned {
+		j.forget(s)
+	}
+	if reason := j.progress.ReasonToStop(j.lockout.TableFails(), now); reason != nil {
+		trouble := j.troubleOf(*reason)
+		j.decide(Verdict{Streak: trouble.Streak, Trouble: trouble}, now)
+		j.progress.NoteStop()
+	}
+}
+
+func (j *Judge) stopIdleTimer() {
+	if j.timer != nil && j.frozen() {
+		j.timer.Stop()
+		j.timer = nil
+	}
+}

@@ -1,0 +1,111 @@
+package judge
+
+// A worker is at work from Begin until it has its verdict or its tenure ends. After that, only
+// probes change anything, until the next Begin.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/tenure"
+)
+
+func (j *Judge) atWork() bool {
+	return !j.closed && j.worker.verdict == nil && !j.worker.tenure.Ended()
+}
+
+// frozen reports whether nothing can change the snapshot.
+func (j *Judge) frozen() bool { return j.closed || !j.atWork() && !j.ProbeCalls }
+
+// underWay reports whether the worker has read, or has shown itself to be a standby.
+func (j *Judge) underWay() bool {
+	return !j.stream.Reads().Last.IsZero() || !j.leases.LastStandby(j.worker.lastCall).IsZero()
+}
+
+// Begin turns to a new worker. After a restart, the shards and the denials that probes can
+// follow stay known. Otherwise nothing does.
+func (j *Judge) Begin(next *tenure.Tenure) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.worker = worker{tenure: next}
+	j.lockout.BeginWorker(next.IsRestart())
+	j.stream.BeginWorker(next.IsRestart())
+	j.leases.BeginWorker(next.IsRestart())
+	j.progress.BeginWorker(next.IsRestart())
+	j.wake(j.Clock.Now())
+}
+
+// lockOut does nothing for a nil failure.
+func (j *Judge) lockOut(failure *lockout.Failure, now time.Time) {
+	if failure != nil {
+		j.decide(Verdict{Streak: failure.Streak, Stalled: failure.Stalled}, now)
+	}
+}
+
+func (j *Judge) decide(verdict Verdict, now time.Time) {
+	if j.atWork() {
+		j.worker.verdict = &verdict
+		j.stream.Interrupt(j.progress.Since(), now)
+	}
+}
+
+// End is called once the worker's tenure has ended. It is idempotent.
+func (j *Judge) End() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for s := range j.stream.All() {
+		if s.OpenedAtLatest() || j.leases.WasSeen(s) {
+			j.stream.Interrupt(j.progress.Since(), j.Clock.Now())
+			break
+		}
+	}
+	j.lockout.EndWorker()
+	j.stopIdleTimer()
+}
+
+// Close ends the timer, and freezes the snapshot. It is idempotent.
+func (j *Judge) Close() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.closed = true
+	j.stopIdleTimer()
+}
+
+// SetStandby says whether the consumer means to read nothing.
+func (j *Judge) SetStandby(standby bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := j.Clock.Now()
+	j.leases.DeclareStandby(standby, now)
+	j.wake(now)
+}
+
+// Carry returns where a worker that is about to open a shard at LATEST must begin, so
+// that no record falls between it and an earlier worker.
+func (j *Judge) Carry(call fact.Call, id string) (_ fact.Position, carried bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	s := j.stream.Find(id)
+	if !j.Owns(call) || s == nil || !j.leases.OpensWithoutCheckpoint(s) {
+		return fact.Position{}, false
+	}
+	return j.stream.Carry(s, j.Clock.Now())
+}
+
+// Exposed returns the shards of which a new process would skip records, and the time
+// from which it must read to skip none.
+func (j *Judge) Exposed() (ids []string, from time.Time) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for s := range j.stream.All() {
+		if s.OpenedAtLatest() && !j.leases.HasCheckpoint(s) {
+			ids = append(ids, s.ID())
+			from = timing.Earlier(from, j.stream.ResumeTime(s))
+		}
+	}
+	slices.Sort(ids)
+	return ids, from
+}

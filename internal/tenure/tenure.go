@@ -1,0 +1,40 @@
+// Package tenure says which worker is at work, and whether it has ended. The session of a
+// worker ends its tenure. The observer, the judge, the prober and the reporter only ask.
+package tenure
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Tenure is the time in which one worker's calls count. It is safe for concurrent use.
+type Tenure struct {
+	number int
+	ended  atomic.Bool
+	done   chan struct{}
+	once   sync.Once
+}
+
+// New returns the tenure that a guard has before Run or Supervise.
+func New() *Tenure { return &Tenure{done: make(chan struct{})} }
+
+// Next returns the tenure of the worker that follows.
+func (t *Tenure) Next() *Tenure { return &Tenure{number: t.number + 1, done: make(chan struct{})} }
+
+// Unattended reports whether the calls are of a worker that the guard has not started.
+func (t *Tenure) Unattended() bool { return t.number == 0 }
+
+// IsRestart reports whether the guard has started another worker before this one.
+func (t *Tenure) IsRestart() bool { return t.number > 1 }
+
+// End is idempotent.
+func (t *Tenure) End() {
+	t.ended.Store(true)
+	t.once.Do(func() { close(t.done) })
+}
+
+// Ended reports whether End has been called.
+func (t *Tenure) Ended() bool { return t.ended.Load() }
+
+// Done returns a channel that End closes.
+func (t *Tenure) Done() <-chan struct{} { return t.done }
