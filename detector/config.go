@@ -8,6 +8,8 @@ import (
 )
 
 // Config configures a [Detector]. The zero value is ready to use.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Config struct {
 	// Stream and LeaseTable are the names of the consumer's own stream and
 	// table. Calls to others are absorbed. Empty means that every one counts.

@@ -8,12 +8,16 @@ import (
 
 // Detector turns one worker's observations into a verdict. It is safe for
 // concurrent use. While the worker is active it keeps a timer, which Close stops.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Detector struct {
 	judge  *judge.Judge
 	worker *tenure.Tenure
 }
 
 // New returns a detector, or an error that names the field that makes no sense.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 func New(cfg Config) (*Detector, error) {
 	d := &Detector{worker: tenure.New()}
 	inner := judge.Config{

@@ -2,6 +2,8 @@ package detector
 
 // ShardFact is what a call shows of one shard, beyond the call's outcome. It is
 // observed before that outcome.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type ShardFact struct {
 	Call  Call
 	Event ShardEvent
@@ -15,6 +17,8 @@ type ShardFact struct {
 }
 
 // ShardEvent is the sort of a [ShardFact].
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type ShardEvent int
 
 // The events. Those of a lease are how the Go KCL uses its table.

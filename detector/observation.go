@@ -35,6 +35,8 @@ func (c Call) Target() string {
 }
 
 // Outcome is what became of a call.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Outcome int
 
 // The outcomes. Subscribed and Unsubscribed come in pairs, and say nothing of
@@ -51,6 +53,8 @@ const (
 )
 
 // Observation is the outcome of one call, after the SDK's retries.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Observation struct {
 	Call    Call
 	Outcome Outcome

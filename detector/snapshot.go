@@ -10,6 +10,8 @@ import (
 
 // Streak is a run of denials of one call or, if Class is not terminal, a run of
 // other errors. The second sort never leads to a verdict.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Streak struct {
 	Call        Call
 	Role        Role
@@ -25,6 +27,8 @@ func streakOf(s lockout.Streak) Streak {
 }
 
 // Verdict says that the consumer must be stopped.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Verdict struct {
 	Streak  Streak
 	Stalled bool // the consumer no longer retries
@@ -32,6 +36,8 @@ type Verdict struct {
 }
 
 // Snapshot is a detector's knowledge at one moment.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Snapshot struct {
 	// Streaks holds, oldest first, every open streak of denials, and the streaks
 	// of other errors that have lasted for the threshold.
@@ -64,7 +70,7 @@ func (d *Detector) Snapshot() Snapshot {
 	return snap
 }
 
-// Progress is how far a consumer is getting. Its times are right to a second.
+// Progress is how far a consumer is getting.
 type Progress struct {
 	// ShardsListed counts the stream's shards that the consumer has listed,
 	// ShardsReading those that it reads, and ShardsStuck those that it has lost.

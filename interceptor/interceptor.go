@@ -1,13 +1,8 @@
-// Package interceptor turns the calls of AWS SDK clients into observations for
-// a detector.
+// Package interceptor has [DetachAll], which hides a call from every guard.
 //
-// It is one smithy-go middleware, at the end of the Initialize step. There it
-// sees the typed input and one outcome per call, after the SDK's retries, on old
-// and new SDKs alike. It changes no result and no error. Services other
-// than Kinesis and DynamoDB are ignored.
-//
-// GetRecords names neither its shard nor, as a rule, its stream. The interceptor
-// tells both by following each iterator from GetShardIterator on.
+// The names that are marked as deprecated are a guard's middleware, for use without a guard. It
+// turns the calls of Kinesis and DynamoDB clients into observations for a detector, and changes
+// no result and no error.
 package interceptor
 
 import (
@@ -28,6 +23,8 @@ import (
 )
 
 // Config configures an [Interceptor].
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Config struct {
 	// Observe receives every observation, on the goroutine of the call or of a
 	// subscription's watcher. It must be quick and safe for concurrent use, as
@@ -59,12 +56,16 @@ type Config struct {
 
 // Interceptor observes the calls of the clients that it is attached to. It is
 // safe for concurrent use.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Interceptor struct {
 	observer *observe.Observer
 	worker   *tenure.Tenure
 }
 
 // New returns an interceptor, or an error that names the field that makes no sense.
+//
+// Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 func New(cfg Config) (*Interceptor, error) {
 	if cfg.Observe == nil {
 		return nil, errors.New("the Observe function is required")

@@ -1,5 +1,11 @@
 // Package observe is the smithy-go middleware that turns calls into observations.
-// Package interceptor describes it, and is its public face.
+//
+// It stands at the end of the Initialize step. There it sees the typed input and one outcome per
+// call, after the SDK's retries, on old and new SDKs alike. It ignores services other than
+// Kinesis and DynamoDB.
+//
+// GetRecords names neither its shard nor, as a rule, its stream. The observer tells both by
+// following each iterator from GetShardIterator on.
 package observe
 
 import (
