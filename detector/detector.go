@@ -21,14 +21,15 @@ type Detector struct {
 func New(cfg Config) (*Detector, error) {
 	d := &Detector{worker: tenure.New()}
 	inner := judge.Config{
-		Stream:        cfg.Stream,
-		LeaseTable:    cfg.LeaseTable,
-		OtherTables:   cfg.OtherTables,
-		Threshold:     cfg.Threshold,
-		StopWhenStuck: cfg.StopWhenStuck,
-		ProbeLeases:   cfg.ProbeLeases,
-		Clock:         cfg.Clock,
-		OnChange:      func() { d.tell(&cfg) },
+		Stream:           cfg.Stream,
+		LeaseTable:       cfg.LeaseTable,
+		OtherTables:      cfg.OtherTables,
+		Threshold:        cfg.Threshold,
+		StopWhenStuck:    cfg.StopWhenStuck,
+		ProbeLeases:      cfg.ProbeLeases,
+		AlwaysAwaitProbe: true,
+		Clock:            cfg.Clock,
+		OnChange:         func() { d.tell(&cfg) },
 	}
 	var err error
 	d.judge, err = judge.New(inner, judge.Profile[Role](cfg.Profile), d.worker)

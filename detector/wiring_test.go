@@ -75,7 +75,8 @@ func TestAProbeOfALeaseDecidesWhetherItIsStuck(t *testing.T) {
 	for owner, stuck := range map[string]int{"me": 1, "peer": 0} {
 		r := newRig(t, func(c *detector.Config) { c.ProbeLeases = true })
 		r.takeAndLeave()
-		r.Advance(resetGap + time.Minute)
+		r.Advance(time.Hour)
+		assert.Empty(t, r.Snapshot().Stuck, "however long the probe takes")
 		assert.Equal(t, []string{shardA}, r.Snapshot().LeasesToProbe)
 		r.show(detector.LeaseProbed, owner, "1")
 		r.Advance(time.Second)

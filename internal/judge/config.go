@@ -44,7 +44,9 @@ type Config struct {
 	StopWhenStuck, IgnoreOtherStreams bool
 	// ProbeCalls and ProbeLeases say which of [Judge.Questions] get an answer.
 	ProbeCalls, ProbeLeases bool
-	Clock                   clock.Clock
+	// AlwaysAwaitProbe is what package detector promises of ProbeLeases.
+	AlwaysAwaitProbe bool
+	Clock            clock.Clock
 
 	// OnChange is called when there is news, with no lock held, and possibly on
 	// several goroutines at once. Only observations and the passing of time call it.
@@ -64,6 +66,7 @@ type settings struct {
 
 	stall, reportSilence, noLeases bool
 	stopWhenStuck, stopWhenHung    bool
+	alwaysAwaitProbe               bool
 }
 
 func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
@@ -97,6 +100,7 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 		stall:              p.Stall,
 		reportSilence:      p.ReportSilence,
 		noLeases:           p.NoLeases,
+		alwaysAwaitProbe:   cfg.AlwaysAwaitProbe,
 		stopWhenStuck:      cfg.StopWhenStuck,
 		stopWhenHung:       cfg.StopWhenStuck && cfg.MaxBatchTime != 0,
 	}
@@ -149,11 +153,12 @@ func (s *settings) forLeases() leases.Config {
 
 func (s *settings) forProgress() progress.Config {
 	return progress.Config{
-		Times:         s.Times,
-		StopWhenStuck: s.stopWhenStuck,
-		StopWhenHung:  s.stopWhenHung,
-		ProbeLeases:   s.ProbeLeases,
-		NeedsStream:   s.Needs(fact.Kinesis),
-		NeedsTable:    s.Needs(fact.DynamoDB),
+		Times:            s.Times,
+		StopWhenStuck:    s.stopWhenStuck,
+		StopWhenHung:     s.stopWhenHung,
+		ProbeLeases:      s.ProbeLeases,
+		AlwaysAwaitProbe: s.alwaysAwaitProbe,
+		NeedsStream:      s.Needs(fact.Kinesis),
+		NeedsTable:       s.Needs(fact.DynamoDB),
 	}
 }

@@ -23,6 +23,8 @@ type Config struct {
 	StopWhenStuck, StopWhenHung bool
 	// ProbeLeases is set if [Rule.LeasesToProbe] get an answer.
 	ProbeLeases bool
+	// AlwaysAwaitProbe is set if a shard is never stuck before its lease has been probed.
+	AlwaysAwaitProbe bool
 	// NeedsStream and NeedsTable say which calls the guard is bound to see.
 	NeedsStream, NeedsTable bool
 }

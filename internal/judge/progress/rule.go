@@ -156,10 +156,11 @@ func (r *Rule) stuck(s *shard, now time.Time) bool {
 	if s.neglected.IsZero() || !now.After(due) {
 		return false
 	}
-	// A probe of the lease may show that a peer has it, but of very many shards not
-	// all can be probed in time.
+	// A probe of the lease may show that a peer has it, but of very many shards a
+	// guard cannot probe all in time.
 	probed := r.leases.LastProbe(s.Shard).After(due)
-	return !r.cfg.ProbeLeases || probed || now.Sub(due) > r.cfg.Times.Threshold
+	probeOverdue := now.Sub(due) > r.cfg.Times.Threshold && !r.cfg.AlwaysAwaitProbe
+	return !r.cfg.ProbeLeases || probed || probeOverdue
 }
 
 func (r *Rule) neverFinished(s *shard) bool { return s.unmarked.length() >= r.cfg.Times.ResetGap() }
