@@ -102,8 +102,13 @@ func (c *Config) tell(o *fact.Observation) {
 			Parents: o.Parents, Owner: o.Lease.Owner, Checkpoint: o.Lease.Checkpoint,
 		})
 	}
-	if o.Outcome <= fact.Unanswered {
-		c.Observe(detector.Observation{Call: call, Outcome: detector.Outcome(o.Outcome), Class: o.Class, Err: o.Err, Shard: o.Shard})
+	outcome := o.Outcome
+	// A detector sees no events, so only the subscription itself can end a KMS denial there.
+	if outcome == fact.Empty && o.Call.Operation == fact.SubscribeToShard {
+		outcome = fact.Authorized
+	}
+	if outcome <= fact.Unanswered {
+		c.Observe(detector.Observation{Call: call, Outcome: detector.Outcome(outcome), Class: o.Class, Err: o.Err, Shard: o.Shard})
 	}
 }
 

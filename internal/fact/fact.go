@@ -42,7 +42,7 @@ type Outcome int
 // The outcomes.
 const (
 	Authorized Outcome = iota
-	Empty              // an authorized read that returned no records
+	Empty              // an authorized read that returned no records, or a subscription that has stayed open
 	Denied
 	Errored
 	Subscribed

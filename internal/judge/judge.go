@@ -149,7 +149,7 @@ func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, now time.Ti
 	w.Routine = j.leases.IsRoutine(s, o, j.Role(o.Call) == lockout.Discovery)
 	w.HandsOver = j.leases.IsHandOver(o)
 	if s != nil {
-		w.SubscribedElsewhere = j.stream.Reads().Subscriptions > s.Subscriptions()
+		w.OtherSubscriptions = j.stream.Reads().Subscriptions - s.Subscriptions()
 		w.AtFixedPlace = s.AtFixedPlace()
 	}
 	j.lockOut(j.lockout.Observe(o, w, now), now)

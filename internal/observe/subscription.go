@@ -8,8 +8,8 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
-// settleTime is how long a subscription must stay open to count as authorized.
-// Its 200 proves too little, because KMS errors arrive inside the stream.
+// settleTime is how long a subscription must stay open to count as allowed, since errors
+// arrive inside the stream too. Like an empty read, that says nothing about KMS.
 const settleTime = 30 * time.Second
 
 // subscription is what can be watched of an event stream without taking its
@@ -39,7 +39,7 @@ func (o *Observer) watch(subject fact.Observation, stream subscription) {
 	}
 	emit(fact.Subscribed, nil)
 	subject.Event = fact.NoEvent
-	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(fact.Authorized, nil) })
+	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(fact.Empty, nil) })
 	go func() {
 		select {
 		case <-o.cfg.Worker.Done():
@@ -49,7 +49,7 @@ func (o *Observer) watch(subject fact.Observation, stream subscription) {
 			// that was granted minutes ago, it would end the streak of a newer denial.
 			unsettled := settle.Stop()
 			if err := stream.Err(); unsettled || err != nil {
-				emit(fact.Authorized, err)
+				emit(fact.Empty, err)
 			}
 			emit(fact.Unsubscribed, nil)
 		}

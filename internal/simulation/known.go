@@ -16,7 +16,6 @@ type KnownBreach struct {
 // line's seed no longer shows it. So the change that mends one must delete its line, which makes
 // the check binding.
 var Known = []KnownBreach{
-	{Check: MissedStop, Situation: BetweenRecords, Seed: 2740},
 	{Check: WrongStop, Situation: AsHung, Consumer: Loop, Seed: 1719},
 	{Check: WrongStop, Situation: AsHung, Consumer: KCL, Seed: 3810},
 	{Check: WrongStop, Situation: AsLockedOut, Consumer: CustomKCL, Seed: 2484},

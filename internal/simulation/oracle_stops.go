@@ -31,7 +31,8 @@ const (
 const (
 	OutOfReach    BlindSpot = "a stopped worker waited on a custom checkpointer, where no fence reaches"
 	TwoOutages    BlindSpot = "without probes, two outages looked like one"
-	RareDenials   BlindSpot = "without probes, one outage looked like several, as records were rare"
+	RareDenials   BlindSpot = "a KMS outage that no probe could follow looked like several, as records were rare"
+	QuietShard    BlindSpot = "KMS denied some subscriptions, and may have allowed one on an idle shard"
 	PartialDenial BlindSpot = "a denial of some calls looked like one of all"
 	PeerAtTheStop BlindSpot = "a peer took a stuck shard within 2 s of the stop"
 )
@@ -94,22 +95,14 @@ func (p *process) checkStop() {
 		standby := p.since(denials.last) > stopWithin/2 && (!k.hasGivenUp() || idle != k.idleFor())
 		switch {
 		case lockedOut <= stopWithin || standby:
-		case p.mode == Defaults && f.OnlyIfData && denials.longestPause > 2*threshold:
+		case f.OnlyIfData && p.fanOut() && p.IdleEvery > 0:
+			p.waive(QuietShard)
+		case (p.mode == Defaults || p.fanOut()) && f.OnlyIfData && denials.longestPause > 2*threshold:
 			p.waive(RareDenials)
 		default:
-			p.violate(MissedStop, p.howDenied(f), fmt.Sprintf("%s has done no work for %v. %v", k.name, lockedOut.Round(time.Second), f))
+			p.violate(MissedStop, Always, fmt.Sprintf("%s has done no work for %v. %v", k.name, lockedOut.Round(time.Second), f))
 		}
 	}
-}
-
-// BetweenRecords is a denial that leaves a subscription open until a record comes.
-const BetweenRecords Situation = "KMS spares a quiet subscription"
-
-func (w *world) howDenied(f Fault) Situation {
-	if f.OnlyIfData && w.fanOut() {
-		return BetweenRecords
-	}
-	return Always
 }
 
 // lastDisturbance returns when another fault may last have hidden the ith from the pod.

@@ -48,8 +48,8 @@ type Worker struct {
 	Routine bool
 	// HandsOver is set if its error only means that a peer has taken the shard over.
 	HandsOver bool
-	// SubscribedElsewhere is set if it has a subscription open on another shard.
-	SubscribedElsewhere bool
+	// OtherSubscriptions counts those that it has open on other shards.
+	OtherSubscriptions int
 	// AtFixedPlace is set if it has opened the shard at a record or at the start, and not at a time.
 	AtFixedPlace bool
 }

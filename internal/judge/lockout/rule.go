@@ -125,13 +125,23 @@ func (s *streak) onAndOff() bool { return s.relapses >= relapsesIfOnAndOff }
 func (r *Rule) needed(s *streak, denial *fact.Observation, w Worker, now time.Time) bool {
 	oneSubscription := denial.Call.Operation == fact.SubscribeToShard && denial.Shard != "" && !denial.Probe
 	switch {
-	case oneSubscription && w.SubscribedElsewhere:
-		return false // other shards' subscriptions work, and are renewed too seldom for rule 2
+	case oneSubscription && hasSoundSubscriptions(s, w):
+		return false // they are renewed too seldom for rule 2
 	case s.Role == Discovery:
 		return !r.reading(w, now)
 	default:
 		return s.Role == Essential
 	}
+}
+
+// hasSoundSubscriptions is about the other shards. Under KMS, a subscription stays open until a
+// record comes, so one on a shard that has been denied too does not count.
+func hasSoundSubscriptions(s *streak, w Worker) bool {
+	otherDeniedShards := 0
+	if s.isKMS() {
+		otherDeniedShards = len(s.runs) - 1
+	}
+	return w.OtherSubscriptions > otherDeniedShards
 }
 
 // reading reports whether the worker has been reading lately. If nothing shows what it does between
