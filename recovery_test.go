@@ -287,3 +287,34 @@ func TestAWorkerThatStillDoesNotEndIsReported(t *testing.T) {
 		assert.Equal(t, http.StatusOK, liveness())
 	})
 }
+
+func TestAnErrorOfReadyThatComesAfterTheRecoveryIsNotShown(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		allow := r.deny("GetRecords")
+		var asked atomic.Int32
+		secondCheck := make(chan struct{})
+		ready := func(context.Context) error {
+			if asked.Add(1) == 1 {
+				allow()
+				return nil
+			}
+			close(secondCheck)
+			<-time.After(30 * time.Second)
+			return errors.New("too late")
+		}
+		r.background(func(ctx context.Context) error {
+			return r.Supervise(ctx, r.aws, func(cfg aws.Config) (kclguard.Worker, error) {
+				if asked.Load() == 0 {
+					return newPoller(awstest.NewClients(cfg), "GetRecords"), nil
+				}
+				return newPoller(awstest.NewClients(cfg), "ListShards", "GetItem"), nil
+			}, kclguard.SuperviseConfig{Ready: ready})
+		})
+
+		<-secondCheck
+		r.call("GetRecords")
+		pass(time.Minute)
+		assert.Equal(t, health.Running, r.state())
+		assert.Empty(t, r.Status().Waiting)
+	})
+}

@@ -224,9 +224,12 @@ func (r *reporter) restartWouldHelp() bool {
 func (r *reporter) supervise() { r.change(func() { r.supervised = true }) }
 
 // setWaiting says why Supervise starts no worker. Hung is for a reason that only
-// the operator can remove.
+// the operator can remove. A reason that comes once a worker has resumed is too late.
 func (r *reporter) setWaiting(reason string, hung bool) {
 	r.changeUnlessStopped(func() {
+		if r.following() && r.failure == nil {
+			return
+		}
 		r.waiting = reason
 		r.hung = hung
 	})
