@@ -23,7 +23,7 @@ type Guard struct {
 	parts
 	current atomic.Pointer[session]
 
-	mu        sync.Mutex              // orders Close against a new run and a new session
+	mu        sync.Mutex              // orders Close against a new run
 	cancelRun context.CancelCauseFunc // set for good by Run or Supervise
 	closed    bool
 }
@@ -73,16 +73,25 @@ func (g *Guard) onChange() {
 	}
 }
 
-// startSession turns to a new worker. The session before it must have ended.
+// startSession turns to a new worker. The session before it must have ended. That may write to
+// the log, so it holds no lock. If Close comes meanwhile, one of the two ends the new session.
 func (g *Guard) startSession() (*session, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.closed {
+	if g.isClosed() {
 		return nil, ErrClosed
 	}
 	next := g.current.Load().next()
 	g.current.Store(next)
+	if g.isClosed() {
+		_ = next.end()
+		return nil, ErrClosed
+	}
 	return next, nil
+}
+
+func (g *Guard) isClosed() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.closed
 }
 
 // Wrap returns a copy of cfg whose Kinesis and DynamoDB clients the guard watches.

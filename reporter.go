@@ -132,8 +132,10 @@ func (r *reporter) follow(worker *tenure.Tenure) <-chan struct{} {
 	failed := make(chan struct{})
 	r.change(func() {
 		r.worker = followed{tenure: worker, failed: failed}
-		r.dropFindings()
-		r.list(r.judge.Snapshot())
+		if !r.stopped {
+			r.dropFindings()
+			r.list(r.judge.Snapshot())
+		}
 	})
 	return failed
 }

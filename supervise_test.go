@@ -2,11 +2,14 @@ package kclguard_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -308,4 +311,40 @@ func TestMisuseOfSupervise(t *testing.T) {
 		require.ErrorContains(t, supervise(kclguard.SuperviseConfig{}), "the worker is nil")
 		require.ErrorContains(t, supervise(kclguard.SuperviseConfig{}), "already")
 	})
+}
+
+// writerFunc is a function as a log's destination.
+type writerFunc func(line string)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(string(p))
+	return len(p), nil
+}
+
+// The worker is unwatched, which is logged again as each new one begins.
+func TestALogHandlerMayCloseTheGuardAtAnyLine(t *testing.T) {
+	for line := range int32(5) {
+		synctest.Test(t, func(t *testing.T) {
+			var r *rig
+			var written atomic.Int32
+			closeAtTheLine := writerFunc(func(string) {
+				if written.Add(1) == line+1 {
+					r.Close()
+				}
+			})
+			r = newRig(t, func(c *kclguard.Config) { c.Logger = slog.New(slog.NewTextHandler(closeAtTheLine, nil)) })
+			err := r.Supervise(t.Context(), r.aws, func(aws.Config) (kclguard.Worker, error) {
+				return kclguard.Func(func(ctx context.Context) error {
+					select {
+					case <-time.After(resetGap + time.Minute):
+						return errors.New("try again")
+					case <-ctx.Done():
+						return nil
+					}
+				}), nil
+			}, kclguard.SuperviseConfig{RestartOnError: true})
+			require.Error(t, err)
+			assert.Equal(t, health.Stopped, r.state())
+		})
+	}
 }
