@@ -7,6 +7,7 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -26,41 +27,34 @@ func (r *reporter) log(level slog.Level, message string, attrs ...slog.Attr) {
 	r.logs = append(r.logs, logRecord{level, message, attrs})
 }
 
-const notWatched = "the worker's calls are not watched"
-
 func (r *reporter) logBeginning(p *problem) {
 	message := "denial began"
 	switch {
 	case p.Stuck:
 		message = "shard stuck"
 	case p.Symptom == health.Unwatched:
-		message = notWatched
+		message = symptom.NotWatched
 	case p.Symptom != "":
 		message = "shard " + string(p.Symptom)
 	case p.Kind == "":
 		message = "lasting error began"
 	}
-	r.logProblem(slog.LevelWarn, message, p.Problem)
+	if p.Symptom == "" {
+		r.logProblem(slog.LevelWarn, message, p.Problem)
+	} else {
+		r.logOfShard(slog.LevelWarn, message, attrsOf(p.Problem)...)
+	}
 }
 
 func (r *reporter) logCure(p *problem) {
 	switch {
 	case p.Stuck:
-		r.log(slog.LevelInfo, "shard no longer stuck", slog.String("shard", p.Shard))
+		r.logOfShard(slog.LevelInfo, "shard no longer stuck", slog.String("shard", p.Shard))
 	case p.Symptom == health.Unwatched:
 		r.log(slog.LevelInfo, "the worker's calls are watched")
 	default:
-		r.log(slog.LevelInfo, "shard no longer "+string(p.Symptom), slog.String("shard", p.Shard))
+		r.logOfShard(slog.LevelInfo, "shard no longer "+string(p.Symptom), slog.String("shard", p.Shard))
 	}
-}
-
-// warnings has the name by which each is counted, and its words.
-var warnings = map[progress.Warning]struct{ name, message, remedy string }{
-	progress.SkippedRecords: {"skipped_records", "records may have been skipped",
-		"The shard was opened at LATEST, although it or its parent had been read. Set the initial position to TRIM_HORIZON, and checkpoint every shard."},
-	progress.LeaseLapses: {"lease_lapsed", "a lease keeps running out",
-		"A peer may process the same records. Make the lease (FailoverTimeMillis) longer than a batch."},
-	progress.NoTableCalls: {"", notWatched, symptom.TableAdvice},
 }
 
 func (r *reporter) logNotices() {
@@ -69,9 +63,33 @@ func (r *reporter) logNotices() {
 		r.logEnding(ending)
 	}
 	for _, n := range notices.Warnings {
-		w := warnings[n.Warning]
-		r.log(slog.LevelWarn, w.message, present(slog.String("shard", redact.Text(n.Shard)), slog.String("remedy", w.remedy))...)
+		r.logWarning(n)
 	}
+}
+
+func (r *reporter) logWarning(n progress.Notice) {
+	w := symptom.Warnings[n.Warning]
+	attrs := present(
+		slog.String("warning", w.Name),
+		slog.String("shard", redact.Text(n.Shard)),
+		slog.Time("from", n.From.UTC()),
+		slog.Time("until", n.Until.UTC()),
+	)
+	if n.Waiting > 0 {
+		attrs = append(attrs, slog.Int("shards_waiting", n.Waiting), slog.String("longest_wait", n.Until.Sub(n.From).String()))
+	}
+	r.logOfShard(slog.LevelWarn, w.Message, append(attrs, slog.String("remedy", w.Remedy))...)
+}
+
+// logCarry takes the lock.
+func (r *reporter) logCarry(shard string, at fact.Position) {
+	where := slog.Time("from", at.Timestamp)
+	if at.SequenceNumber != "" {
+		where = slog.String("after", redact.Text(at.SequenceNumber))
+	}
+	r.change(func() {
+		r.logOfShard(slog.LevelInfo, "position carried over", slog.String("shard", redact.Text(shard)), where)
+	})
 }
 
 func (r *reporter) logEnding(ending lockout.Ending) {
@@ -94,9 +112,13 @@ func (r *reporter) logEnding(ending lockout.Ending) {
 	)
 }
 
-// logProblem uses the names of the JSON.
 func (r *reporter) logProblem(level slog.Level, message string, p health.Problem) {
-	r.log(level, message, present(
+	r.log(level, message, attrsOf(p)...)
+}
+
+// attrsOf uses the names of the JSON.
+func attrsOf(p health.Problem) []slog.Attr {
+	return present(
 		slog.String("symptom", string(p.Symptom)), slog.String("kind", string(p.Kind)),
 		slog.String("service", p.Service), slog.String("operation", p.Operation), slog.String("target", p.Target), slog.String("shard", p.Shard),
 		slog.String("role", string(p.Role)), slog.Time("since", p.Since), slog.Time("expires_at", p.ExpiresAt),
@@ -104,7 +126,7 @@ func (r *reporter) logProblem(level slog.Level, message string, p health.Problem
 		slog.String("principal", p.Principal), slog.String("action", p.Action), slog.String("resource", p.Resource),
 		slog.String("policy_type", p.PolicyType), slog.String("policy_arn", p.PolicyARN), slog.Bool("explicit_deny", p.ExplicitDeny),
 		slog.String("remedy", p.Remedy),
-	)...)
+	)
 }
 
 func present(attrs ...slog.Attr) []slog.Attr {

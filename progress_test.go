@@ -288,7 +288,9 @@ func TestWarningsAreLoggedOnceAndCountedEachTime(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
 		k.From, k.Lease = "LATEST", 10*time.Second
-		assert.Equal(t, map[string]uint64{"skipped_records": 0, "lease_lapsed": 0}, r.Stats().Warnings)
+		assert.Equal(t, map[string]uint64{
+			"skipped_records": 0, "replayed_records": 0, "second_reader": 0, "unsaved_records": 0, "slow_start": 0, "lease_lapsed": 0,
+		}, r.Stats().Warnings)
 		for range 4 {
 			k.List()
 			k.Take(0)
@@ -296,7 +298,7 @@ func TestWarningsAreLoggedOnceAndCountedEachTime(t *testing.T) {
 			pass(time.Minute)
 			k.Release(0)
 		}
-		assert.Equal(t, map[string]uint64{"skipped_records": 3, "lease_lapsed": 2}, r.Stats().Warnings)
+		assert.Equal(t, map[string]uint64{"skipped_records": 3, "lease_lapsed": 2}, r.warnings())
 		assert.Equal(t, []int{1, 1}, []int{r.log.count("records may have been skipped"), r.log.count("a lease keeps running out")})
 		assert.Equal(t, health.Running, r.state())
 	})

@@ -34,6 +34,7 @@ type reporter struct {
 	outage
 	worker followed
 	logs   []logRecord            // for change to write
+	floods map[string]flood       // by message
 	notify func() <-chan struct{} // for change to call, once the log is written
 }
 

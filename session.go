@@ -3,7 +3,6 @@ package kclguard
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -12,7 +11,6 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/observe"
-	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
@@ -34,7 +32,15 @@ type session struct {
 // newSession's observer knows the iterators that the previous one does, unless that is nil.
 func newSession(p parts, worker *tenure.Tenure, previous *observe.Observer) *session {
 	s := &session{parts: p, worker: worker}
-	cfg := observe.Config{Worker: worker, Observe: s.observe, Carry: s.carry, Stream: p.cfg.Stream, Codes: p.cfg.Codes, Clock: p.cfg.Clock}
+	cfg := observe.Config{
+		Worker:       worker,
+		Observe:      s.observe,
+		Carry:        s.carry,
+		WantsCallers: p.judge.WantsCallers,
+		Stream:       p.cfg.Stream,
+		Codes:        p.cfg.Codes,
+		Clock:        p.cfg.Clock,
+	}
 	if p.prober != nil {
 		cfg.Send = p.prober.Forward
 	}
@@ -80,11 +86,7 @@ func (s *session) noteError(o *fact.Observation) {
 func (s *session) carry(call fact.Call, shard string) (fact.Position, bool) {
 	at, carried := s.judge.Carry(call, shard)
 	if carried {
-		where := slog.Time("from", at.Timestamp)
-		if at.SequenceNumber != "" {
-			where = slog.String("after", redact.Text(at.SequenceNumber))
-		}
-		s.cfg.Logger.Info("kclguard: position carried over", "shard", redact.Text(shard), where)
+		s.reporter.logCarry(shard, at)
 	}
 	return at, carried
 }

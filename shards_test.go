@@ -86,7 +86,13 @@ func TestSuperviseCuresAStuckShard(t *testing.T) {
 		assert.True(t, r.Status().Failure.Stuck)
 		assert.Contains(t, r.Status().Message, "has a stuck shard")
 
-		pass(time.Minute)
+		states := r.states()
+		pass(time.Hour)
+		assert.Contains(t, r.symptom(health.Unread).Message, "has not read it yet")
+		assert.NotContains(t, states(), health.Running)
+
+		awstest.NewKCL(t, r.Wrap(r.aws), "new").Open(0)
+		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
 		assert.Equal(t, []int32{2, 1}, []int32{s.built.Load(), r.alarms.Load()})
 	}, stopWhenStuck)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/symptom"
 )
 
 // Stats is what a metrics system needs from a guard. Package metrics serves it to
@@ -27,8 +28,9 @@ type Stats struct {
 	// Errors counts its calls that failed in another way. It has few keys too: a code
 	// that is not one of the common ones, or no code, counts as "other".
 	Errors map[DenialKey]uint64
-	// Warnings counts, since New, the faults that change no state. It always has the
-	// keys "skipped_records" and "lease_lapsed".
+	// Warnings counts, since New, the faults that change no state. It always has the keys
+	// "skipped_records", "replayed_records", "second_reader", "unsaved_records", "slow_start"
+	// and "lease_lapsed".
 	Warnings map[string]uint64
 }
 
@@ -41,9 +43,9 @@ func (g *Guard) Stats() Stats {
 	stats.Denials, stats.Errors = g.counters.snapshot()
 	stats.Warnings = map[string]uint64{}
 	counts := g.judge.Warnings()
-	for warning, w := range warnings {
-		if w.name != "" {
-			stats.Warnings[w.name] = counts[warning]
+	for warning, w := range symptom.Warnings {
+		if w.Name != "" {
+			stats.Warnings[w.Name] += counts[warning]
 		}
 	}
 	return stats

@@ -88,7 +88,8 @@ type Progress struct {
 	// and ShardsUnread those of them that are known to have no reader.
 	ShardsOpen   int `json:"shards_open"`
 	ShardsUnread int `json:"shards_unread"`
-	// LagSeconds is the greatest lag of the shards that it reads, or nil if none is known.
+	// LagSeconds is the greatest lag of the shards that it reads, or nil if none is known. A
+	// shard's lag is the age of its oldest record that is not known to be processed.
 	LagSeconds *float64 `json:"lag_seconds,omitempty"`
 	// OldestRead is the last read of the shard that it holds and has left longest.
 	OldestRead time.Time `json:"oldest_read,omitzero"`

@@ -30,7 +30,8 @@ type Shard struct {
 	Shard string     `json:"shard"`
 	State ShardState `json:"state"`
 	// Owner is the name on its lease, when that was last seen.
-	Owner      string    `json:"owner,omitempty"`
+	Owner string `json:"owner,omitempty"`
+	// LagSeconds is the age of its oldest record that is not known to be processed.
 	LagSeconds *float64  `json:"lag_seconds,omitempty"`
 	LastRead   time.Time `json:"last_read,omitzero"`
 	// UnsavedSince is when the worker got its oldest records with no checkpoint after them.

@@ -126,7 +126,7 @@ func TestAShardInTroubleShowsItsLagAndItsDeadline(t *testing.T) {
 		for _, m := range [][3]string{
 			{"shards_open", "Shards that are there to be read, by this worker or a peer.", "3"},
 			{"shards_unread", "Open shards that are known to have no reader.", "0"},
-			{"lag_seconds", "The greatest lag of the shards that the worker reads.", "0"},
+			{"lag_seconds", "The greatest lag of the shards that the worker reads.", "3600"},
 			{"oldest_read_timestamp_seconds", "Unix time of the last read of the shard that the worker has left longest.", "946684800"},
 			{"expiry_timestamp_seconds", "Unix time at which the oldest record of a shard in trouble leaves the stream.", "946771200"},
 		} {

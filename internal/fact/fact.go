@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -22,6 +23,9 @@ const (
 	SubscribeToShard = "SubscribeToShard"
 	GetItem          = "GetItem"
 )
+
+// InUse is the code with which Kinesis ends a subscription that another has taken over.
+const InUse = "ResourceInUseException"
 
 // Call is an operation on a resource. It converts to a detector.Call.
 type Call struct{ Service, Operation, Name, Index string }
@@ -87,7 +91,16 @@ const (
 	Checkpointed
 	CheckpointMissed
 	ShardOpened       // by GetShardIterator or SubscribeToShard
-	GroupLeaseRenewed // by one of harlow's consumer groups
+	ShardNamed        // as a child, by its parent's last read
+	FilteredListEnded // a listing that may have left shards out
+
+	// These are about a row of another library's table.
+	RowRead
+	RowClaimed  // or renewed
+	RowReleased // or found to be another's by a write
+	RowSaved    // with a checkpoint, and no word on its owner
+	RowMissed   // a checkpoint was not saved
+	CheckpointAskedFor
 )
 
 // Observation is all that one call shows.
@@ -103,9 +116,17 @@ type Observation struct {
 	Event   Event
 	Lease   Lease
 	Batch   Batch
-	From    *Position // of ShardOpened
-	Parents [2]string // of ShardListed
+	From    *Position // of a call that opens a shard
+	Carried bool      // From is the guard's, and not the worker's
+	Parents [2]string // of ShardListed and ShardNamed
 	Closed  bool      // of ShardListed
+
+	// Chain counts up with each opening of a shard. A read or an event has that of the opening which led to it.
+	Chain uint64
+	// Reader has made a chain's first read, or has subscribed.
+	Reader goroutines.ID
+	// Caller has made the call. It is known only while the judge asks for it.
+	Caller goroutines.ID
 }
 
 // Step is what a call to Kinesis means for the reader of a shard.
@@ -147,13 +168,16 @@ func (o *Observation) Step() Step {
 // Lease is an item of the Go KCL's lease table. Timeout is in RFC 3339.
 type Lease struct{ Owner, Checkpoint, Timeout string }
 
-// Batch is the answer to a read.
+// Batch is the answer to a read, or an event of a subscription.
 type Batch struct {
 	Records bool
 	HasLag  bool
 	Lag     time.Duration
-	Oldest  int64  // when the first record arrived, in Unix milliseconds, if known
-	Last    string // the sequence number of the last record, if known
+	// Waited is for how long, at most, an event has lain in the client. Its Lag leaves that out.
+	Waited time.Duration
+	// Oldest and Newest are when the first and the last record arrived, in Unix milliseconds, if known.
+	Oldest, Newest int64
+	Last           string // the sequence number of the last record, if known
 }
 
 // Position is a place in a shard, in the terms of GetShardIterator.
@@ -181,10 +205,14 @@ func (p Position) SDK() SDKPosition {
 	return at
 }
 
-// Latest is the Type of the position at a shard's tip.
-const Latest = "LATEST"
+// The types of position that the rules tell apart.
+const (
+	Latest              = "LATEST"
+	AtTimestamp         = "AT_TIMESTAMP"
+	AfterSequenceNumber = "AFTER_SEQUENCE_NUMBER"
+)
 
 // After returns the position that follows a record.
 func After(sequenceNumber string) Position {
-	return Position{Type: "AFTER_SEQUENCE_NUMBER", SequenceNumber: sequenceNumber}
+	return Position{Type: AfterSequenceNumber, SequenceNumber: sequenceNumber}
 }

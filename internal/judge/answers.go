@@ -63,6 +63,7 @@ type Snapshot struct {
 func (j *Judge) Snapshot() Snapshot {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	now := j.Clock.Now()
 	snap := Snapshot{
 		Streaks:     j.lockout.Streaks(),
 		Verdict:     j.worker.verdict,
@@ -72,9 +73,9 @@ func (j *Judge) Snapshot() Snapshot {
 		HasRead:     !j.stream.Reads().Last.IsZero(),
 		UnderWay:    j.underWay(),
 		Uncured:     j.progress.AnyUncured(),
-		ExpiresAt:   j.progress.FirstExpiry(),
+		ExpiresAt:   j.progress.FirstExpiry(now),
 	}
-	for _, report := range j.progress.Reports() {
+	for _, report := range j.progress.Reports(now) {
 		snap.Troubles = append(snap.Troubles, j.troubleOf(report))
 	}
 	return snap

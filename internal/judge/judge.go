@@ -14,6 +14,7 @@ package judge
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
@@ -37,20 +38,23 @@ type Judge struct {
 
 	worker worker
 	closed bool
-	timer  clock.Timer
+	// wantsCallers is the census's Overdue, for the observer to read with no lock.
+	wantsCallers atomic.Bool
+	timer        clock.Timer
 }
 
 // worker is what the judge itself keeps of the present worker.
 type worker struct {
-	tenure   *tenure.Tenure
-	verdict  *Verdict
-	lastCall time.Time
-	census   progress.Census // at the last tick
-	told     news            // as OnChange last had it
+	tenure      *tenure.Tenure
+	verdict     *Verdict
+	lastCall    time.Time
+	lastInBatch time.Time       // the last tick whose census had AtWork set
+	census      progress.Census // at the last tick
+	told        standing        // as OnChange last had it
 }
 
-// news is what makes a change, beside those of the subjects.
-type news struct{ underWay, verdict bool }
+// standing is what makes a change, beside those of the subjects.
+type standing struct{ underWay, verdict bool }
 
 // New returns a judge of the worker that has the tenure, or an error that names the field that
 // makes no sense.
@@ -104,20 +108,20 @@ func (j *Judge) counts(o *fact.Observation) bool {
 	return o.Worker == j.worker.tenure && j.atWork()
 }
 
-// followShard hands a call to the leases, the progress rule and the positions. It returns the
+// followShard hands a call to the leases, the positions and the progress rule. It returns the
 // shard that the call was about, or nil.
 func (j *Judge) followShard(o *fact.Observation, now time.Time) *positions.Shard {
 	s := j.stream.Track(o.Shard)
 	change := j.leases.Observe(s, o, j.Role(o.Call) == lockout.Essential, now)
+	news := j.stream.Observe(s, o, now)
 	if s != nil {
-		j.progress.Observe(s, o, change, now)
+		j.progress.Observe(s, o, change, news, now)
 		j.passOn(s, change, now)
 	}
-	j.stream.Observe(s, o, now)
 
-	if o.Event == fact.ListEnded {
-		for _, gone := range j.stream.EndListing() {
-			if !j.leases.Holds(gone) {
+	if o.Event == fact.ListEnded || o.Event == fact.FilteredListEnded {
+		for _, gone := range j.stream.EndListing(o.Event == fact.FilteredListEnded, now) {
+			if !j.leases.Reads(gone, now) && !j.leases.MayBeInBatch(gone) {
 				j.forget(gone)
 			}
 		}
@@ -127,9 +131,18 @@ func (j *Judge) followShard(o *fact.Observation, now time.Time) *positions.Shard
 
 // passOn tells the other subjects what a call to the lease table has meant.
 func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) {
-	s.TryCheckpoint(change.Checkpoint, now)
+	j.stream.Checkpoint(s, change.Checkpoint, now)
 	if change.Saved {
-		s.SaveCheckpoint()
+		wentBack := s.Save(change.Checkpoint)
+		if wentBack {
+			j.progress.NoteCheckpointWentBack(s)
+		}
+	}
+	if change.Finished {
+		s.NoteFinished()
+	}
+	if change.Returned {
+		s.FinishBatch()
 	}
 	if change.Released {
 		s.Leave()
@@ -147,7 +160,7 @@ func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, now time.Ti
 	}
 	w := j.describeWorker()
 	w.Routine = j.leases.IsRoutine(s, o, j.Role(o.Call) == lockout.Discovery)
-	w.HandsOver = j.leases.IsHandOver(o)
+	w.HandsOver = j.leases.IsHandOver(s, o)
 	if s != nil {
 		w.OtherSubscriptions = j.stream.Reads().Subscriptions - s.Subscriptions()
 		w.AtFixedPlace = s.AtFixedPlace()
@@ -161,8 +174,9 @@ func (j *Judge) describeWorker() lockout.Worker {
 	return lockout.Worker{
 		HoldsShard:    j.worker.census.HoldsShard || reads.Subscriptions > 0,
 		LastRead:      reads.Last,
-		BatchesUnseen: j.leases.TakesNoLeases(),
+		BatchesUnseen: j.leases.TakesNoLeases() || j.leases.AreOutOfSight(),
 		InBatch:       j.worker.census.InBatch,
+		LastInBatch:   j.worker.lastInBatch,
 		ReadDenied:    reads.Denied,
 		LongestPause:  reads.LongestPause,
 	}
@@ -177,7 +191,7 @@ func (j *Judge) forget(s *positions.Shard) {
 // unlockAndTell releases the lock, and then tells of what has changed under it.
 func (j *Judge) unlockAndTell() {
 	inLockouts, inProgress := j.lockout.TakeChange(), j.progress.TakeChange()
-	latest := news{underWay: j.underWay(), verdict: j.worker.verdict != nil}
+	latest := standing{underWay: j.underWay(), verdict: j.worker.verdict != nil}
 	changed := inLockouts || inProgress || latest != j.worker.told
 	j.worker.told = latest
 	j.stopIdleTimer()
@@ -187,3 +201,6 @@ func (j *Judge) unlockAndTell() {
 		j.OnChange()
 	}
 }
+
+// WantsCallers reports whether observations should name their goroutines, which takes time.
+func (j *Judge) WantsCallers() bool { return j.wantsCallers.Load() }

@@ -143,10 +143,10 @@ func TestLag(t *testing.T) {
 	})
 	t.Run("that stays is one, until it has clearly shrunk", func(t *testing.T) {
 		b := newBench(t)
-		assert.Equal(t, progress.Well, readWith(b, int(lasting.Minutes()), time.Hour))
-		assert.Equal(t, progress.Behind, readWith(b, 1, time.Hour))
-		assert.Equal(t, progress.Behind, readWith(b, 1, 55*time.Minute))
-		assert.Equal(t, progress.Well, readWith(b, 1, 54*time.Minute))
+		assert.Equal(t, progress.Well, readWith(b, int(timing.LagSpan.Minutes())-1, time.Hour))
+		assert.Equal(t, progress.Behind, readWith(b, 2, time.Hour))
+		assert.Equal(t, progress.Behind, readWith(b, 1, time.Hour-20*time.Second))
+		assert.Equal(t, progress.Well, readWith(b, 1, 59*time.Minute))
 	})
 	t.Run("is forgotten once the worker has left the shard", func(t *testing.T) {
 		b := newBench(t)

@@ -1,6 +1,10 @@
 package judge
 
-import "time"
+import (
+	"time"
+
+	"github.com/kclguard/kclguard/internal/goroutines"
+)
 
 // wake notes a call, and sets the ticks going.
 func (j *Judge) wake(now time.Time) {
@@ -13,6 +17,8 @@ func (j *Judge) wake(now time.Time) {
 
 // tick applies what time alone decides. It sets itself again for as long as that can be anything.
 func (j *Judge) tick() {
+	j.lookForReaders()
+
 	j.mu.Lock()
 	defer j.unlockAndTell()
 	j.timer = nil
@@ -34,7 +40,28 @@ func (j *Judge) tick() {
 	}
 }
 
+// lookForReaders holds no lock while it looks, since that takes long in a large program.
+func (j *Judge) lookForReaders() {
+	j.mu.Lock()
+	inDoubt, worker := j.worker.census.InDoubt && j.atWork(), j.worker.tenure
+	j.mu.Unlock()
+	if !inDoubt {
+		return
+	}
+	began := j.Clock.Now()
+	found := goroutines.Marked()
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if worker == j.worker.tenure {
+		for _, s := range j.stream.NoteGoroutines(found, began) {
+			j.progress.NoteReadTwice(s, began)
+		}
+	}
+}
+
 func (j *Judge) checkShards(now time.Time) {
+	j.stream.NoteCallers()
 	for s := range j.stream.All() {
 		if j.leases.IsPeers(s) {
 			j.leases.LeaveToPeer(s, now)
@@ -42,7 +69,11 @@ func (j *Judge) checkShards(now time.Time) {
 			s.LeaveToPeer()
 		}
 	}
-	j.worker.census = j.progress.Tick(now)
+	j.worker.census = j.progress.Tick(j.lockout.TableFails(), now)
+	if j.worker.census.AtWork {
+		j.worker.lastInBatch = now
+	}
+	j.wantsCallers.Store(j.worker.census.Overdue)
 	for _, s := range j.worker.census.Abandoned {
 		j.forget(s)
 	}

@@ -30,12 +30,14 @@ func (j *Judge) underWay() bool {
 func (j *Judge) Begin(next *tenure.Tenure) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	now := j.Clock.Now()
 	j.worker = worker{tenure: next}
 	j.lockout.BeginWorker(next.IsRestart())
-	j.stream.BeginWorker(next.IsRestart())
+	j.stream.BeginWorker(next.IsRestart(), now)
 	j.leases.BeginWorker(next.IsRestart())
 	j.progress.BeginWorker(next.IsRestart())
-	j.wake(j.Clock.Now())
+	j.wake(now)
+	j.worker.census = j.progress.Tick(false, now) // what a restart has not cured is never shown as well
 }
 
 // lockOut does nothing for a nil failure.
@@ -88,11 +90,14 @@ func (j *Judge) SetStandby(standby bool) {
 func (j *Judge) Carry(call fact.Call, id string) (_ fact.Position, carried bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	s := j.stream.Find(id)
-	if !j.Owns(call) || s == nil || !j.leases.OpensWithoutCheckpoint(s) {
+	if !j.Owns(call) || id == "" {
 		return fact.Position{}, false
 	}
-	return j.stream.Carry(s, j.Clock.Now())
+	s, now := j.stream.Track(id), j.Clock.Now()
+	if !j.leases.OpensWithoutCheckpoint(s, now) {
+		return fact.Position{}, false
+	}
+	return j.stream.Carry(s, j.leases.PeerHadUntil(s, now), now)
 }
 
 // Exposed returns the shards of which a new process would skip records, and the time
@@ -100,10 +105,11 @@ func (j *Judge) Carry(call fact.Call, id string) (_ fact.Position, carried bool)
 func (j *Judge) Exposed() (ids []string, from time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	now := j.Clock.Now()
 	for s := range j.stream.All() {
 		if s.OpenedAtLatest() && !j.leases.HasCheckpoint(s) {
 			ids = append(ids, s.ID())
-			from = timing.Earlier(from, j.stream.ResumeTime(s))
+			from = timing.Earlier(from, j.stream.ResumeTime(s, j.leases.PeerHadUntil(s, now), now))
 		}
 	}
 	slices.Sort(ids)

@@ -1,4 +1,4 @@
-// Package lease reads the items of the Go KCL's lease table, and the renewals of harlow's.
+// Package lease reads the items of the Go KCL's lease table, and of other libraries' tables.
 package lease
 
 import (
@@ -21,7 +21,12 @@ type Item map[string]types.AttributeValue
 func Key(shard string) Item { return Item{KeyName: &types.AttributeValueMemberS{Value: shard}} }
 
 // Shard returns the ID of the lease's shard.
-func (i Item) Shard() string { return i.text(KeyName) }
+func (i Item) Shard() string {
+	if i[bentoStream] != nil {
+		return ""
+	}
+	return i.text(KeyName)
+}
 
 // Owner returns the name of the worker that holds the lease.
 func (i Item) Owner() string { return i.text("AssignedTo") }
@@ -43,13 +48,6 @@ func (i Item) IsClaim() bool { return i["ClaimRequest"] != nil }
 func Releases(update *dynamodb.UpdateItemInput) bool {
 	verb, _, _ := strings.Cut(aws.ToString(update.UpdateExpression), " ")
 	return !strings.EqualFold(verb, "SET")
-}
-
-// RenewedByHarlow returns the shard whose lease an update renews for one of harlow's
-// consumer groups, if that is what it does.
-func RenewedByHarlow(update *dynamodb.UpdateItemInput) (shard string, renews bool) {
-	shard, isLease := strings.CutPrefix(Item(update.Key).text("shard_id"), "LEASE#")
-	return shard, isLease && strings.HasPrefix(aws.ToString(update.UpdateExpression), "SET lease_expires_at ")
 }
 
 func (i Item) text(name string) string {

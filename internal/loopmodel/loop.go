@@ -58,7 +58,7 @@ func Run(ctx context.Context, awsCfg aws.Config, cfg Config) error {
 	l := &loop{
 		Config:  cfg,
 		kinesis: kinesis.NewFromConfig(awsCfg),
-		store:   &store{client: dynamodb.NewFromConfig(awsCfg), table: cfg.Table, unsaved: map[string]string{}},
+		store:   &store{client: dynamodb.NewFromConfig(awsCfg), table: cfg.Table, namespace: "app-" + cfg.Stream, unsaved: map[string]string{}},
 		fail:    fail,
 		done:    map[string]chan struct{}{},
 	}

@@ -16,8 +16,9 @@ const saveEvery = time.Minute
 
 // store keeps checkpoints in memory, and saves them on a timer. None of its calls can be cancelled.
 type store struct {
-	client *dynamodb.Client
-	table  string
+	client    *dynamodb.Client
+	table     string
+	namespace string
 
 	mu      sync.Mutex
 	unsaved map[string]string // by shard
@@ -40,16 +41,16 @@ func CreateTable(ctx context.Context, client *dynamodb.Client, name string) erro
 	return err
 }
 
-func keyOf(shard string) map[string]types.AttributeValue {
+func (s *store) keyOf(shard string) map[string]types.AttributeValue {
 	return map[string]types.AttributeValue{
-		"namespace": &types.AttributeValueMemberS{Value: "app-stream"},
+		"namespace": &types.AttributeValueMemberS{Value: s.namespace},
 		"shard_id":  &types.AttributeValueMemberS{Value: shard},
 	}
 }
 
 // load returns the saved checkpoint, or nothing.
 func (s *store) load(shard string) (string, error) {
-	out, err := s.client.GetItem(context.Background(), &dynamodb.GetItemInput{TableName: &s.table, Key: keyOf(shard), ConsistentRead: aws.Bool(true)})
+	out, err := s.client.GetItem(context.Background(), &dynamodb.GetItemInput{TableName: &s.table, Key: s.keyOf(shard), ConsistentRead: aws.Bool(true)})
 	if err != nil {
 		return "", err
 	}
@@ -72,7 +73,7 @@ func (s *store) save() {
 	s.mu.Unlock()
 
 	for _, shard := range slices.Sorted(maps.Keys(unsaved)) {
-		item := keyOf(shard)
+		item := s.keyOf(shard)
 		item["sequence_number"] = &types.AttributeValueMemberS{Value: unsaved[shard]}
 		if _, err := s.client.PutItem(context.Background(), &dynamodb.PutItemInput{TableName: &s.table, Item: item}); err != nil {
 			return

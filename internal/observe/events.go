@@ -1,44 +1,90 @@
 package observe
 
 // Replacing a subscription's reader would be a data race, so its events are seen in the
-// HTTP body, as the SDK reads it. The SDK stays a few events ahead of the consumer, and
+// HTTP body, as the SDK reads it. The SDK stays one event ahead of the consumer, and
 // stops reading when the consumer does.
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"io"
 	"net/http"
-	"strconv"
+	"sync"
 	"time"
 
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
-// listener is told of each event. Its key in a call's context is listenerKey.
-type listener func(batch fact.Batch, last bool)
+// listener has a subscription's events observed. Its key in a call's context is listenerKey.
+type listener struct {
+	observer *Observer
+	call     fact.Call
+	shard    string
+	chain    uint64
+	other    *listener // another guard's
+
+	// The SDK may read an event before the call has returned. It is held back until the
+	// subscription itself has been observed.
+	mu     sync.Mutex
+	opened bool
+	early  []event
+}
 
 type listenerKey struct{}
 
-// listen has the events of the call's subscription observed, by other guards' observers too.
-func (o *Observer) listen(ctx context.Context, subject fact.Observation) context.Context {
-	other, _ := ctx.Value(listenerKey{}).(listener)
-	return context.WithValue(ctx, listenerKey{}, listener(func(batch fact.Batch, last bool) {
-		seen := subject
-		seen.Outcome = fact.Delivered
-		seen.Batch = batch
-		if last {
-			seen.Event = fact.ShardEnded
+func (o *Observer) listen(ctx context.Context, opening *fact.Observation) (context.Context, *listener) {
+	l := &listener{observer: o, call: opening.Call, shard: opening.Shard, chain: opening.Chain}
+	l.other, _ = ctx.Value(listenerKey{}).(*listener)
+	return context.WithValue(ctx, listenerKey{}, l), l
+}
+
+// open lets the events through. L may be nil.
+func (l *listener) open() {
+	for l != nil {
+		l.mu.Lock()
+		early := l.early
+		l.early = nil
+		l.opened = len(early) == 0
+		l.mu.Unlock()
+
+		if len(early) == 0 {
+			return
 		}
-		o.emit(&seen)
-		if other != nil {
-			other(batch, last)
+		for _, e := range early {
+			l.emit(e)
 		}
-	}))
+	}
+}
+
+func (l *listener) hear(e event) {
+	l.mu.Lock()
+	opened := l.opened
+	if !opened {
+		l.early = append(l.early, e)
+	}
+	l.mu.Unlock()
+
+	if opened {
+		l.emit(e)
+	}
+	if l.other != nil {
+		l.other.hear(e)
+	}
+}
+
+func (l *listener) emit(e event) {
+	seen := fact.Observation{Call: l.call, Shard: l.shard, Chain: l.chain, Outcome: fact.Delivered, Batch: e.batch}
+	if e.last {
+		seen.Event = fact.ShardEnded
+	}
+	for _, child := range e.children {
+		l.observer.tell(&seen, naming(child.ShardID, child.ParentShards))
+	}
+	l.observer.emit(&seen)
 }
 
 func tapEvents(stack *middleware.Stack) error {
@@ -53,9 +99,9 @@ func tapEvents(stack *middleware.Stack) error {
 		ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler,
 	) (middleware.DeserializeOutput, middleware.Metadata, error) {
 		out, metadata, err := next.HandleDeserialize(ctx, in)
-		tell, _ := ctx.Value(listenerKey{}).(listener)
-		if resp, _ := out.RawResponse.(*smithyhttp.Response); err == nil && tell != nil && resp != nil && resp.StatusCode == http.StatusOK {
-			resp.Body = &tap{ReadCloser: resp.Body, tell: tell}
+		l, _ := ctx.Value(listenerKey{}).(*listener)
+		if resp, _ := out.RawResponse.(*smithyhttp.Response); err == nil && l != nil && resp != nil && resp.StatusCode == http.StatusOK {
+			resp.Body = newTap(resp.Body, l.observer.cfg.Clock, l.hear)
 		}
 		return out, metadata, err
 	}), middleware.After)
@@ -64,8 +110,15 @@ func tapEvents(stack *middleware.Stack) error {
 // tap looks at the frames that pass through a body, and changes none.
 type tap struct {
 	io.ReadCloser
-	tell  listener
+	clock clock.Clock
+	hear  func(event)
 	frame []byte // so far; it begins with its own length
+	// drained is when no event was last known to wait in the client.
+	drained time.Time
+}
+
+func newTap(body io.ReadCloser, c clock.Clock, hear func(event)) *tap {
+	return &tap{ReadCloser: body, clock: c, hear: hear, drained: c.Now()}
 }
 
 const (
@@ -73,17 +126,28 @@ const (
 	minFrame = 16
 	// smallFrame is the most room that is kept for the next frame. An empty event fits in it.
 	smallFrame = 512
+	// networkWait is longer than a read from memory takes. One that lasts longer has found nothing waiting.
+	networkWait = 100 * time.Millisecond
 )
 
 func (t *tap) Read(p []byte) (int, error) {
+	began := t.clock.Now()
 	n, err := t.ReadCloser.Read(p)
+	now := t.clock.Now()
+	if now.Sub(began) >= networkWait {
+		t.drained = now
+	}
+
 	t.frame = append(t.frame, p[:n]...)
 	for len(t.frame) >= minFrame {
 		length := max(int64(binary.BigEndian.Uint32(t.frame)), minFrame)
 		if int64(len(t.frame)) < length {
 			break
 		}
-		t.inspect(t.frame[:length])
+		if e, isEvent := parseEvent(payloadOf(t.frame[:length])); isEvent {
+			e.batch.Waited = now.Sub(t.drained)
+			t.hear(e)
+		}
 		if rest := t.frame[length:]; cap(t.frame) > smallFrame {
 			t.frame = append([]byte(nil), rest...)
 		} else {
@@ -93,31 +157,10 @@ func (t *tap) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// inspect needs no JSON decoder, since a quote inside a string is escaped.
-func (t *tap) inspect(frame []byte) {
-	lag, isEvent := number(frame, `"MillisBehindLatest"`)
-	if !isEvent {
-		return
-	}
-	arrival, _ := number(frame, `"ApproximateArrivalTimestamp"`)
-	batch := fact.Batch{Records: value(frame, `"Data"`) != nil, HasLag: true, Lag: time.Duration(lag) * time.Millisecond, Oldest: int64(arrival * 1000)}
-	t.tell(batch, !bytes.HasPrefix(value(frame, `"ContinuationSequenceNumber"`), []byte(`"`)))
-}
-
-// value returns what follows a key of the frame's JSON, or nil.
-func value(frame []byte, key string) []byte {
-	for found := true; found; {
-		_, frame, found = bytes.Cut(frame, []byte(key))
-		if rest, isKey := bytes.CutPrefix(bytes.TrimLeft(frame, " "), []byte(":")); isKey {
-			return bytes.TrimLeft(rest, " ")
-		}
-	}
-	return nil
-}
-
-func number(frame []byte, key string) (_ float64, found bool) {
-	text := value(frame, key)
-	end := bytes.IndexAny(text, ",} \n")
-	n, err := strconv.ParseFloat(string(text[:max(end, 0)]), 64)
-	return n, err == nil
+// payloadOf cuts off a frame's prelude, its headers and its checksum.
+func payloadOf(frame []byte) []byte {
+	const prelude, checksum = 12, 4
+	headers := int64(binary.BigEndian.Uint32(frame[4:]))
+	body := frame[prelude : len(frame)-checksum]
+	return body[min(headers, int64(len(body))):]
 }

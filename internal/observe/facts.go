@@ -15,7 +15,7 @@ import (
 )
 
 // beforeCall tells what a request shows by itself, and returns the request to send.
-func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, in middleware.InitializeInput) (context.Context, middleware.InitializeInput) {
+func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, req *request, in middleware.InitializeInput) (context.Context, middleware.InitializeInput) {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.UpdateItemInput:
 		// The KCL has let go of the shard by now, and may look at it again while the SDK still retries.
@@ -32,7 +32,7 @@ func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, in mi
 			in.Parameters = &moved
 		}
 	case *kinesis.SubscribeToShardInput:
-		ctx = o.listen(ctx, fact.Observation{Call: seen.Call, Shard: seen.Shard})
+		ctx, req.events = o.listen(ctx, seen)
 		if p.StartingPosition == nil {
 			break
 		}
@@ -57,6 +57,7 @@ func (o *Observer) noteOpening(seen *fact.Observation, asked types.StartingPosit
 		return nil
 	}
 	seen.From = &from
+	seen.Carried = true
 	at := from.SDK()
 	return &types.StartingPosition{Type: types.ShardIteratorType(at.Type), SequenceNumber: at.SequenceNumber, Timestamp: at.Timestamp}
 }
@@ -66,6 +67,9 @@ func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware
 	if put, ok := in.Parameters.(*dynamodb.PutItemInput); ok {
 		seen.Event = writeEvent(put, err == nil)
 		seen.Lease = lease.Item(put.Item).Lease()
+	}
+	if seen.Call.Service == fact.DynamoDB && seen.Shard == "" {
+		o.tellRows(seen, in, out, err)
 	}
 	if err == nil && seen.From != nil {
 		seen.Event = fact.ShardOpened
@@ -77,6 +81,9 @@ func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware
 		}
 		if err == nil && read.NextShardIterator == nil {
 			seen.Event = fact.ShardEnded
+			for _, child := range read.ChildShards {
+				o.tell(seen, naming(aws.ToString(child.ShardId), child.ParentShards))
+			}
 		}
 	} else if err == nil {
 		switch result := out.Result.(type) {
@@ -85,8 +92,6 @@ func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware
 				seen.Event = fact.LeaseRead
 				seen.Lease = lease.Item(result.Item).Lease()
 			}
-		case *dynamodb.UpdateItemOutput:
-			o.tellRenewal(seen, in)
 		case *dynamodb.ScanOutput:
 			o.tellLeases(seen, result)
 		case *kinesis.ListShardsOutput:
@@ -122,11 +127,17 @@ func batchOf(read *kinesis.GetRecordsOutput) fact.Batch {
 	if n := len(read.Records); n > 0 {
 		batch.Records = true
 		batch.Last = aws.ToString(read.Records[n-1].SequenceNumber)
-		if arrival := read.Records[0].ApproximateArrivalTimestamp; arrival != nil {
-			batch.Oldest = arrival.UnixMilli()
-		}
+		batch.Oldest = arrivalOf(&read.Records[0])
+		batch.Newest = arrivalOf(&read.Records[n-1])
 	}
 	return batch
+}
+
+func arrivalOf(record *types.Record) int64 {
+	if record.ApproximateArrivalTimestamp == nil {
+		return 0
+	}
+	return record.ApproximateArrivalTimestamp.UnixMilli()
 }
 
 // tell reports one more thing that a call shows, beside its outcome. It borrows the call's own
@@ -140,12 +151,11 @@ func (o *Observer) tell(seen *fact.Observation, event fact.Observation) {
 	*seen = own
 }
 
-func (o *Observer) tellRenewal(seen *fact.Observation, in middleware.InitializeInput) {
-	if update, ok := in.Parameters.(*dynamodb.UpdateItemInput); ok {
-		if shard, renews := lease.RenewedByHarlow(update); renews {
-			o.tell(seen, fact.Observation{Event: fact.GroupLeaseRenewed, Shard: shard})
-		}
-	}
+// naming is a last read's word on a child.
+func naming(child string, parents []string) fact.Observation {
+	named := fact.Observation{Event: fact.ShardNamed, Shard: child}
+	copy(named.Parents[:], parents)
+	return named
 }
 
 func (o *Observer) tellLeases(seen *fact.Observation, scan *dynamodb.ScanOutput) {
@@ -170,7 +180,11 @@ func (o *Observer) tellShards(seen *fact.Observation, list *kinesis.ListShardsOu
 			Closed:  s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil,
 		})
 	}
-	if list.NextToken == nil && !filtered {
+	switch {
+	case list.NextToken != nil:
+	case filtered:
+		seen.Event = fact.FilteredListEnded
+	default:
 		seen.Event = fact.ListEnded
 	}
 }

@@ -23,13 +23,17 @@ type request struct {
 	token    *string // a shard iterator, or the token of a page of ListShards
 	filtered bool    // it is a ListShards that may leave shards out
 
+	events *listener // of a subscription
+
 	// For the tracker.
-	unobserved bool    // it passes a gate
-	untraced   bool    // its stream cannot be told
-	next       *string // the token in its answer
-	hash       uint64
-	trail      *trail
-	pending    *pendingCall
+	unobserved   bool    // it passes a gate
+	untraced     bool    // its stream cannot be told
+	next         *string // the token in its answer
+	hash         uint64
+	chain        uint64
+	firstOfChain bool
+	trail        *trail
+	pending      *pendingCall
 }
 
 // identify names a call, and reports whether it is one to observe.

@@ -18,7 +18,8 @@ type iterators struct {
 	seed        maphash.Seed
 	byToken     map[uint64]*trail
 	byPlace     map[uint64]*trail
-	manyStreams bool // a token of another stream than the observer's has been seen
+	chains      uint64 // so far
+	manyStreams bool   // a token of another stream than the observer's has been seen
 }
 
 // place is a shard or, with no shard, a stream's list of shards.
@@ -37,7 +38,10 @@ type trail struct {
 
 // reader holds the token that it got last, and the one that it spent on that, which it
 // may use again. Zero is no token.
-type reader struct{ spent, live uint64 }
+type reader struct {
+	spent, live uint64
+	chain       uint64
+}
 
 func newIterators() iterators {
 	return iterators{seed: maphash.MakeSeed(), byToken: map[uint64]*trail{}, byPlace: map[uint64]*trail{}}
@@ -50,6 +54,10 @@ func (it *iterators) hash(at place) uint64 { return maphash.Comparable(it.seed, 
 func (it *iterators) resolve(req *request, stream string) {
 	if req.token == nil {
 		req.assume(stream)
+		if req.call.Service == fact.Kinesis && req.shard != "" { // it opens the shard
+			it.chains++
+			req.chain = it.chains
+		}
 		if req.call.Operation == fact.GetShardIterator && stream != "" && req.call.Name != stream {
 			it.manyStreams = true
 		}
@@ -68,6 +76,15 @@ func (it *iterators) resolve(req *request, stream string) {
 	req.shard = req.trail.shard
 	req.filtered = req.trail.filtered
 	req.trail.idle = 0
+	if i := req.trail.readerOf(req.hash); i >= 0 {
+		req.chain = req.trail.readers[i].chain
+		req.firstOfChain = req.trail.readers[i].spent == 0
+	}
+}
+
+// readerOf returns -1 if no reader has the token.
+func (tr *trail) readerOf(token uint64) int {
+	return slices.IndexFunc(tr.readers[:], func(r reader) bool { return token != 0 && (r.live == token || r.spent == token) })
 }
 
 // follow adds the token of a request's answer to its trail.
@@ -80,13 +97,13 @@ func (it *iterators) follow(req *request) {
 		tr = it.trailOf(place{stream: req.call.Name, shard: req.shard, filtered: req.filtered})
 	}
 
-	i := slices.IndexFunc(tr.readers[:], func(r reader) bool { return req.hash != 0 && (r.live == req.hash || r.spent == req.hash) })
+	i := tr.readerOf(req.hash)
 	if i < 0 {
 		i = len(tr.readers) - 1
 	}
 	it.drop(tr.readers[i], req.hash)
 	copy(tr.readers[1:], tr.readers[:i])
-	tr.readers[0] = reader{spent: req.hash, live: maphash.String(it.seed, *req.next)}
+	tr.readers[0] = reader{spent: req.hash, live: maphash.String(it.seed, *req.next), chain: req.chain}
 	tr.idle = 0
 	it.byToken[tr.readers[0].live] = tr
 }

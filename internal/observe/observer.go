@@ -19,6 +19,7 @@ import (
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
@@ -26,7 +27,7 @@ import (
 // Send passes a call on to next. Shard is empty unless the call is about one.
 type Send func(ctx context.Context, call fact.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error)
 
-// Config configures an [Observer]. Send and Carry may be nil.
+// Config configures an [Observer]. Send, Carry and WantsCallers may be nil.
 type Config struct {
 	// Worker is the one whose calls are observed. Once its tenure has ended, none is.
 	Worker *tenure.Tenure
@@ -34,7 +35,10 @@ type Config struct {
 	Observe func(*fact.Observation)
 	Send    Send
 	// Carry may replace LATEST as the position at which a shard is opened.
-	Carry  func(call fact.Call, shard string) (fact.Position, bool)
+	Carry func(call fact.Call, shard string) (fact.Position, bool)
+	// WantsCallers reports whether each call's goroutine is to be told. Without it no goroutine is marked.
+	WantsCallers func() bool
+
 	Stream string
 	Codes  codes.Set
 	Clock  clock.Clock
@@ -130,8 +134,9 @@ func (o *Observer) HandleInitialize(
 	if req.untraced || o.cfg.Worker.Ended() {
 		out, metadata, err = next.HandleInitialize(ctx, in)
 	} else {
-		ctx, in = o.beforeCall(ctx, seen, in)
-		out, metadata, err = o.send(ctx, seen, in, next)
+		callCtx, call := o.beforeCall(ctx, seen, &req, in)
+		out, metadata, err = o.send(callCtx, seen, call, next)
+		o.noteGoroutine(ctx, seen, &req, err)
 	}
 	if err == nil {
 		req.next = nextToken(out)
@@ -139,6 +144,7 @@ func (o *Observer) HandleInitialize(
 	switch {
 	case !req.untraced:
 		o.afterCall(seen, &req, in, out, err)
+		req.events.open()
 	case err == nil && req.call.Operation == "GetRecords":
 		seen.Outcome = fact.Untraced
 		o.emit(seen)
@@ -153,6 +159,20 @@ func (o *Observer) send(
 		return next.HandleInitialize(ctx, in)
 	}
 	return o.cfg.Send(ctx, seen.Call, seen.Shard, in, next)
+}
+
+// noteGoroutine marks the goroutine that goes on to process a shard's records.
+func (o *Observer) noteGoroutine(ctx context.Context, seen *fact.Observation, req *request, err error) {
+	if o.cfg.WantsCallers == nil {
+		return
+	}
+	beginsToRead := req.firstOfChain || req.call.Operation == fact.SubscribeToShard
+	if beginsToRead && err == nil && req.shard != "" && req.call.Name == o.cfg.Stream {
+		seen.Reader = goroutines.Mark(ctx)
+	}
+	if o.cfg.WantsCallers() {
+		seen.Caller = goroutines.Current()
+	}
 }
 
 // classify sets the outcome, if there is an error.

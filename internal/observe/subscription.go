@@ -39,6 +39,7 @@ func (o *Observer) watch(subject fact.Observation, stream subscription) {
 	}
 	emit(fact.Subscribed, nil)
 	subject.Event = fact.NoEvent
+	subject.Caller = 0
 	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(fact.Empty, nil) })
 	go func() {
 		select {

@@ -50,7 +50,7 @@ func (o *Observer) begin(req *request) *fact.Observation {
 	c.call = req.call
 	c.shard = req.shard
 	c.sweeps = 0
-	c.seen = fact.Observation{Call: req.call, Shard: req.shard}
+	c.seen = fact.Observation{Call: req.call, Shard: req.shard, Chain: req.chain}
 	if !req.untraced && !req.unobserved {
 		c.observer = o
 	}

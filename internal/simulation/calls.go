@@ -49,7 +49,10 @@ func (c callWatcher) HandleInitialize(
 	var caller atomic.Pointer[worker]
 	caller.Store(c.k)
 	defer caller.Store(nil)
-	c.k.locked(func() { c.k.calls++ })
+	c.k.locked(func() {
+		c.k.calls++
+		c.k.noteRequest(in)
+	})
 
 	out, metadata, err := next.HandleInitialize(context.WithValue(ctx, callerKey{}, &caller), in)
 
@@ -103,17 +106,27 @@ func (k *worker) noteAnswer(in middleware.InitializeInput, out middleware.Initia
 		}
 	case *dynamodb.PutItemInput:
 		k.noteWrite(call)
-	case *dynamodb.UpdateItemInput:
-		k.reading(k.shard(text(call.Key, "ShardID"))).ownsIt = false
+	}
+}
+
+// noteRequest is for a release. Even if that fails, the worker has let go, and a peer may take the shard unseen.
+func (k *worker) noteRequest(in middleware.InitializeInput) {
+	if release, isRelease := in.Parameters.(*dynamodb.UpdateItemInput); isRelease {
+		r := k.reading(k.shard(text(release.Key, "ShardID")))
+		r.ownsIt = false
+		r.unsavedSince = never
 	}
 }
 
 func (k *worker) noteOpening(s *shard, at kinesistypes.ShardIteratorType) {
 	r := k.reading(s)
 	r.lastBack = k.now()
+	for _, p := range k.processes() {
+		p.met(s).peerOpened = p.met(s).peerOpened || p != k.process
+	}
 	r.askedForLatest = at == kinesistypes.ShardIteratorTypeLatest
 	if r.askedForLatest {
-		r.promised = k.earliestCarry(s)
+		k.met(s).promised = min(k.met(s).promised, k.earliestCarry(s))
 		s.position = len(s.records)
 	}
 }
@@ -121,6 +134,7 @@ func (k *worker) noteOpening(s *shard, at kinesistypes.ShardIteratorType) {
 func (k *worker) noteLook(s *shard, lease map[string]types.AttributeValue) {
 	r := k.reading(s)
 	r.lastLook = k.now()
+	r.sawCheckpoint = text(lease, "Checkpoint") != ""
 	r.ownsIt = text(lease, "AssignedTo") == k.name
 	if !r.ownsIt && text(lease, "Checkpoint") != kclmodel.ShardEnd {
 		k.lastSearch = k.now()

@@ -30,6 +30,12 @@ const (
 	slowStart       = "slow_start"
 )
 
+// The gaps and replays that no guard could know of.
+const (
+	PeerReadNothing  BlindSpot = "a position was carried over from a peer that had the shard, and read nothing"
+	BatchUnconfirmed BlindSpot = "a batch came again, and no call had shown that it was processed"
+)
+
 // judgeBatch is called as a batch arrives, before the world has noted it.
 func (k *worker) judgeBatch(s *shard, b kclmodel.Batch) {
 	if k.stopped && k.worker != k {
@@ -45,13 +51,21 @@ func (k *worker) judgeBatch(s *shard, b kclmodel.Batch) {
 		k.owed[secondReader] = 1
 	}
 	if newest := k.met(s).newest; newest != noRecord && s.records[newest].put-arrived > farBack {
-		k.owed[replayedRecords] = 1
+		k.noteReplay(s, first)
 	}
-	if r.askedForLatest && arrived < r.promised {
+	if r.askedForLatest && arrived < k.met(s).promised {
 		k.violate(Rewind, Always, fmt.Sprintf("%s asked for LATEST on %s, and got a record that is %v old", k.name, s.id, k.since(arrived).Round(time.Second)))
 	}
 	if first > s.reached {
 		k.noteSkip(s, first)
+	}
+}
+
+func (k *worker) noteReplay(s *shard, first int) {
+	if k.Consumer == CustomKCL && s.records[k.met(s).lastFirst].put-s.records[first].put < farBack {
+		k.waive(BatchUnconfirmed)
+	} else {
+		k.owed[replayedRecords] = 1
 	}
 }
 
@@ -71,15 +85,21 @@ func (k *worker) earliestCarry(s *shard) time.Duration {
 // noteSkip is for a worker that has begun past records which nobody was given.
 func (k *worker) noteSkip(s *shard, first int) {
 	k.trace(fmt.Sprintf("%s skips %d records of %s, put from %v on", k.name, first-s.reached, s.id, s.records[s.reached].put))
-	if k.firstStop != never {
+	// Once the new worker has caught up, a gap is the consumer's own.
+	if k.firstStop != never && !k.reading(s).caughtUp {
 		for n := s.reached; n < first; n++ {
 			s.records[n].skippedByRestart = s.records[n].put > min(k.firstStop, k.met(s).firstRead)
 		}
 	}
 
-	readBefore := func(s *shard) bool { return k.met(s).firstRead < k.now() }
+	// A new application that begins at LATEST reads closed parents too, and means to skip all that is older.
+	readBefore := func(s *shard) bool { return k.met(s).readWhileDue }
 	lastSkipped := s.records[first-1].put
-	if k.met(s).firstRead < lastSkipped || slices.ContainsFunc(s.parents, readBefore) {
+	switch {
+	case k.met(s).firstRead >= lastSkipped && !slices.ContainsFunc(s.parents, readBefore):
+	case k.firstStop != never && k.met(s).peerOpened:
+		k.waive(PeerReadNothing)
+	default:
 		k.owed[skippedRecords]++
 	}
 }
@@ -90,7 +110,7 @@ func (p *process) checkWarnings() {
 		if s.firstRead == never && !s.waits() {
 			unopened++
 		}
-		if r := p.worker.reading(s); p.Consumer == KCL && r.ownsIt && r.unsavedSince < p.now()-unsavedFor && p.stillFor(s) < retake {
+		if r := p.worker.reading(s); p.Consumer == KCL && p.worker.told == never && r.ownsIt && r.unsavedSince < p.now()-unsavedFor && p.stillFor(s) < retake {
 			p.owed[unsavedRecords] = 1
 		}
 	}
@@ -99,11 +119,12 @@ func (p *process) checkWarnings() {
 		p.owed[slowStart] = 1
 	}
 
-	for _, warning := range slices.Sorted(maps.Keys(p.owed)) {
-		if given := p.stats.Warnings[warning]; given < p.owed[warning] {
-			p.violate(NoWarning, Situation(warning), fmt.Sprintf("pod %d has counted %d of %d", p.index, given, p.owed[warning]))
+	for _, warning := range slices.Sorted(maps.Keys(p.due)) {
+		if given := p.stats.Warnings[warning]; given < p.due[warning] {
+			p.violate(NoWarning, Situation(warning), fmt.Sprintf("pod %d has counted %d of %d", p.index, given, p.due[warning]))
 		}
 	}
+	p.due = maps.Clone(p.owed)
 }
 
 // Compare holds a supervised run against the unguarded one.

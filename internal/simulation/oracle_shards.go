@@ -93,13 +93,13 @@ func (p *process) blindTo(s *shard) BlindSpot {
 		return ""
 	case p.Consumer == CustomKCL:
 		return NoLeaseSeen
-	case r.ownsIt:
+	case r.ownsIt && r.sawCheckpoint: // it believes that it owns the shard
 		return ""
 	case p.since(k.lastOpened) < lately: // at each sync it stops at the first lease that it can take
 		return StillTaking
 	case p.Worker.MaxLeases > 0 && p.since(r.lastLook) > lately:
 		return AtLeaseLimit
-	case !p.fanOut() && p.inHand(s): // a polling reader renews its lease while it hangs
+	case !p.fanOut() && p.inHand(s) && !r.ownsIt: // a polling reader renews its lease while it hangs
 		return HeldByAPeer
 	default:
 		return ""
@@ -177,18 +177,34 @@ func (w *world) checkCure(s *shard) {
 func (w *world) checkFallingBehind(s *shard) {
 	unnamed := !s.ended && w.fallsBehind(s) && w.stillFor(s) < w.batchLimit() && !w.named(s)
 	for _, p := range w.processes() {
-		// It takes a process that has seen the lag both before and lately.
+		// It takes a process that has seen the shard behind both before and lately.
 		met := p.met(s)
-		knows := met.firstRead < w.now()-2*trendSpan && w.since(met.lastRead) < trendSpan/2
+		watched := trendSpan
+		if len(w.Pods) > 1 { // it sees only some of the batches
+			watched += trendSpan / 2
+		}
+		knows := met.firstRead < w.now()-2*trendSpan && met.behindSince < w.now()-watched && w.since(met.lastRead) < trendSpan/2
 		if !unnamed || !knows || p.isOutOfAction() {
 			met.seesBehind = never
 			continue
 		}
 		met.seesBehind = min(met.seesBehind, w.now())
-		if w.since(met.seesBehind) > flicker {
+		switch {
+		case w.since(met.seesBehind) <= flicker:
+		case w.howBehind() == InReplays && w.hasLongBatches():
+			w.waive(CoarseLag)
+		default:
 			w.violate(SilentLag, w.howBehind(), fmt.Sprintf("%s is %v behind, and pod %d is %s", s.id, w.lag(s).Round(time.Second), p.index, p.stats.State))
 		}
 	}
+}
+
+// CoarseLag is for a lag that saws up and down inside batches. A guard sees it only at each read.
+const CoarseLag BlindSpot = "batches were too long to show where a lag went, under bursts or replays"
+
+// hasLongBatches reports whether a batch can outlast its iterator.
+func (w *world) hasLongBatches() bool {
+	return time.Duration(w.Worker.MaxRecords)*max(w.PerRecord, w.slowRecord())+w.Batch > 5*time.Minute
 }
 
 func (w *world) howBehind() Situation {
@@ -201,7 +217,7 @@ func (w *world) howBehind() Situation {
 		return InBursts
 	case len(w.Pods) > 1:
 		return ChangingHands
-	case time.Duration(w.Worker.MaxRecords)*max(w.PerRecord, w.slowRecord())+w.Batch > 5*time.Minute:
+	case w.hasLongBatches():
 		return InLongBatches
 	default:
 		return WithPolling
@@ -219,7 +235,8 @@ func (p *process) checkLags() {
 	}
 	for _, s := range p.shards {
 		r := p.worker.reading(s)
-		if r.batches == 0 || r.record >= len(s.records) || s.ended {
+		// Of two readers in one process, one may have passed the record that the other has in hand.
+		if r.batches != 1 || r.doubled || r.record >= len(s.records) || s.ended {
 			continue
 		}
 		age := p.since(s.records[r.record].put)

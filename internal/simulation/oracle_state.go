@@ -36,7 +36,7 @@ const (
 func (w *world) noteHealth() {
 	faulty := slices.ContainsFunc(w.Faults, func(f Fault) bool { return f.From <= w.now() && w.since(f.end()) < sampleEvery })
 	for _, s := range w.shards {
-		if faulty || s.firstRead == never || w.stillFor(s) > retake && !w.inHand(s) {
+		if faulty || s.firstRead == never || w.stillFor(s) > retake && !w.inHand(s) || w.isOverdue(s) {
 			s.pausedAt = w.now()
 		}
 		if faulty || !w.isWell(s) {
@@ -46,20 +46,24 @@ func (w *world) noteHealth() {
 	}
 }
 
-func (w *world) isWell(s *shard) bool {
-	overdue := slices.ContainsFunc(w.processes(), func(p *process) bool {
+// isOverdue reports whether a batch of the shard has taken about as long as one may.
+func (w *world) isOverdue(s *shard) bool {
+	return slices.ContainsFunc(w.processes(), func(p *process) bool {
 		r := p.worker.reading(s)
 		return r.batches > 0 && w.since(r.lastBack) > w.batchLimit()-sampleEvery
 	})
+}
+
+func (w *world) isWell(s *shard) bool {
 	switch {
-	case overdue || s.blockedBy != noRecord:
+	case w.isOverdue(s) || s.blockedBy != noRecord:
 		return false
 	case s.waits():
 		return !slices.ContainsFunc(s.parents, func(parent *shard) bool { return !w.isWell(parent) })
 	case s.ended: // then it is a problem only if it is never marked so
 		return w.Bug != NoShardEnd && w.since(s.lastBatch) > retake && !slices.ContainsFunc(s.children, func(child *shard) bool { return w.stillFor(child) > retake })
 	default:
-		moves := w.stillFor(s) <= retake || w.inHand(s)
+		moves := w.stillFor(s) <= min(retake, w.batchLimit()-sampleEvery) || w.inHand(s)
 		return moves && (w.lag(s) < maxLag || s.catchesUp())
 	}
 }
@@ -124,6 +128,8 @@ func (p *process) checkDegraded() {
 		case excused:
 		case problem.Symptom == health.Unread && problem.Shard != "" && p.cannotSeeThePeer(p.shard(problem.Shard)):
 			p.waive(PeerUnseen)
+		case problem.Symptom == health.Behind && p.hasLongBatches() && p.Burst > 0 && p.lag(p.shard(problem.Shard)) > maxLag:
+			p.waive(CoarseLag)
 		default:
 			p.violate(FalseAlarm, situation, fmt.Sprintf("pod %d says: %s", p.index, problem.Message))
 		}

@@ -37,7 +37,7 @@ var wrongGuards = []struct {
 }{
 	{"never stops a worker", configured(func(c *kclguard.Config) { c.Threshold = 1000 * time.Hour }), simulation.MissedStop, 6},
 	{"stops a worker for a short outage", configured(func(c *kclguard.Config) { c.Threshold = 20 * time.Second }), simulation.WrongStop, 6},
-	{"stops a slow worker as hung", configured(func(c *kclguard.Config) { c.MaxBatchTime = 30 * time.Second }), simulation.WrongStop, 6},
+	{"stops a slow worker as hung", configured(func(c *kclguard.Config) { c.MaxBatchTime = 30 * time.Second }), simulation.WrongStop, 2},
 	{"restarts for a stuck shard for ever", newForgetful, simulation.RestartLoop, 166},
 	{"has no fence", supervising(noFence), simulation.NoFence, 4821},
 	{"never restarts", supervising(neverRestart), simulation.StaysFailed, 6},

@@ -46,15 +46,24 @@ type process struct {
 	failedSince time.Duration // or never
 	outOfAction time.Duration // when it last said that it cannot read at all
 	notAlive    int           // liveness probes in a row
-	// owed counts the warnings that the guard should have given, by name.
-	owed map[string]uint64
+	// owed counts the warnings that the guard should have given, by name, and due those of the last sample.
+	owed, due map[string]uint64
 }
 
 // acquaintance is what has passed between a process and a shard.
 type acquaintance struct {
 	firstRead time.Duration // or never
 	lastRead  time.Duration
-	newest    int // the newest record that it has finished, or noRecord
+	// behindSince is the first of the batches in a row that it has got more than maxLag late, or never.
+	behindSince time.Duration
+	// readWhileDue is set if it has had a record of the shard, or has read it before it was closed.
+	readWhileDue bool
+	newest       int // the newest record that it has finished, or noRecord
+	// peerOpened is set if another process has opened it since this one last read it.
+	peerOpened bool
+	lastFirst  int // the first record of its last batch
+	// promised is the earliest that a carried position may be until it gets a record, or never.
+	promised time.Duration
 	// stoppedAsStuck is set from a stop for the shard until anybody reads it.
 	stoppedAsStuck bool
 	// seesStill and seesBehind are since when it could have known of each without a break, or never.
@@ -63,7 +72,7 @@ type acquaintance struct {
 
 func (p *process) met(s *shard) *acquaintance {
 	if p.shardsMet[s] == nil {
-		p.shardsMet[s] = &acquaintance{firstRead: never, newest: noRecord, seesStill: never, seesBehind: never}
+		p.shardsMet[s] = &acquaintance{firstRead: never, behindSince: never, promised: never, newest: noRecord, seesStill: never, seesBehind: never}
 	}
 	return p.shardsMet[s]
 }

@@ -56,10 +56,10 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 
 	k.batches++
 	k.lastBatch = now
+	k.reading(s).doubled = k.reading(s).batches > 0
 	k.reading(s).batches++
 	k.reading(s).lastBack = now
-	k.met(s).firstRead = min(k.met(s).firstRead, now)
-	k.met(s).lastRead = now
+	k.noteAcquaintance(s, b)
 	for _, p := range k.processes() {
 		p.met(s).stoppedAsStuck = false
 	}
@@ -83,6 +83,28 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 		k.result.Fingerprint += hash(fmt.Append(nil, now.Round(time.Millisecond), k.name, s.id, first))
 	}
 	return s
+}
+
+func (k *worker) noteAcquaintance(s *shard, b kclmodel.Batch) {
+	met, now := k.met(s), k.now()
+	late := len(b.Records) > 0 && k.since(s.records[indexOf(b.Records[0])].put) > maxLag
+	if !late || k.since(met.lastRead) > time.Hour {
+		met.behindSince = never
+	}
+	if late {
+		met.behindSince = min(met.behindSince, now)
+	}
+	met.readWhileDue = met.readWhileDue || len(b.Records) > 0 || !s.closed()
+	met.firstRead = min(met.firstRead, now)
+	met.lastRead = now
+	if len(b.Records) > 0 {
+		met.lastFirst = indexOf(b.Records[0])
+		met.promised = never
+	}
+	if s.reached >= len(s.records) || len(b.Records) > 0 && met.lastFirst+len(b.Records) == len(s.records) {
+		k.reading(s).caughtUp = true
+	}
+	met.peerOpened = false
 }
 
 func (k *worker) putDown(s *shard, b kclmodel.Batch) {

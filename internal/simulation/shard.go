@@ -34,7 +34,7 @@ type shard struct {
 	// These are the oracle's, from its samples.
 	lags     []time.Duration
 	unwellAt time.Duration
-	pausedAt time.Duration // when it was last seen with a fault in force, or with no reader for long
+	pausedAt time.Duration // when it was last seen with a fault in force, or stood still for long
 	// hangStops counts the workers that were stopped for it as hung, since it last moved.
 	hangStops int
 }

@@ -45,6 +45,10 @@ type span struct{ first, last, longestPause time.Duration }
 type reading struct {
 	batches int // in hand
 	record  int // the one in hand
+	// doubled is set from a second reader's batch until the next one that comes alone.
+	doubled       bool
+	caughtUp      bool // it has had the shard's newest record, or found none
+	sawCheckpoint bool // on the lease
 	// lastBack is when the worker last got a batch, or saved a checkpoint that a guard can see.
 	lastBack time.Duration
 	lastSave time.Duration
@@ -52,7 +56,6 @@ type reading struct {
 	ownsIt   bool          // the lease had the worker's name when it last saw or wrote it
 
 	askedForLatest bool          // and has had no record since
-	promised       time.Duration // the earliest that a carried position may then be
 	unsavedSince   time.Duration // or never
 }
 

@@ -15,23 +15,30 @@ import (
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
-// TableAdvice is for a guard that has seen no call to the lease table.
-const TableAdvice = "No DynamoDB call on the lease table was seen: give WithDynamoDB a client built from the wrapped config, " +
-	"and check Config.LeaseTable. With a custom checkpointer, ignore this."
-
 const (
+	tableAdvice = "No DynamoDB call on the lease table was seen: give WithDynamoDB a client built from the wrapped config, " +
+		"and check Config.LeaseTable. With a custom checkpointer, ignore this."
 	streamAdvice = "No Kinesis call on the stream was seen: give the consumer (the KCL through WithKinesis) a client built from the wrapped config, " +
 		"and check Config.Stream. DynamoDB Streams is not served."
-	hungRemedy = "Take a goroutine dump to see where the record processor waits. A new process cures it. If batches can take this long, raise Config.MaxBatchTime."
 
-	stuckRemedy    = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself."
-	sameNameRemedy = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with an empty worker ID."
-	uncuredRemedy  = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
-	peerRemedy     = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. Config.Probe checks that."
+	hungRemedy   = "Take a goroutine dump to see where the record processor waits. A new process cures it. If batches can take this long, raise Config.MaxBatchTime."
+	futileRemedy = "A restart will not help if an earlier reader has hung on the same records, as seems likely, so the worker is not stopped for it. " +
+		"Take a goroutine dump to see where the record processor waits, and have it give that record up. If batches can take this long, raise Config.MaxBatchTime."
+	repeatedRemedy = "A restart will not help. Find the record on which the processor fails or hangs, and have it set that record aside. " +
+		"If there is none, save a checkpoint before the reader ends."
+
+	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself."
+	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with an empty worker ID."
+	uncuredRemedy    = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
+	peerRemedy       = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. Config.Probe checks that."
+	notResumedRemedy = "The Go KCL takes one shard at each sync, so give it time. If this lasts, check that the new worker has a new ID, and room under MaxLeasesForWorker."
 
 	shardEndRemedy = "Have the record processor call Checkpoint(nil) when it is shut down with TERMINATE. That writes SHARD_END, which the shard's children wait for."
 	limitRemedy    = "Check that the workers together may hold every shard: raise MaxLeasesForWorker, or add a worker. Children that wait count towards that limit."
 	idleRemedy     = "Take a goroutine dump, and restart the consumer. If it is meant to read nothing, call Guard.SetStandby. If it pauses this long, raise Config.MaxBatchTime."
+	goneRemedy     = "Restart the consumer, and have it start a reader again when one ends."
+	childRemedy    = "Have the consumer open the ChildShards of a shard's last read, at TRIM_HORIZON."
+	sharingRemedy  = " If another process reads the shard, call Guard.SetStandby(false) whenever shards change hands."
 	behindRemedy   = "Process records faster, or add shards or workers. To gain time, raise the stream's retention."
 )
 
@@ -43,50 +50,75 @@ type Setting struct {
 	progress.Sightings
 }
 
+// words is what is said of a finding.
+type words struct {
+	symptom                health.Symptom
+	brief, message, remedy string
+}
+
+// subject is a finding, with all that its words are made of.
+type subject struct {
+	judge.Trouble
+	Setting
+	shard       string
+	failure     string // the failed call that has caused it, if any
+	causeRemedy string
+	denied      bool // that call was
+}
+
 // Explain completes p, which holds the diagnosis of the finding's cause. CauseRemedy is
 // that cause's, if it has one. The brief text stays the same while the finding lasts.
-func Explain(p health.Problem, t judge.Trouble, causeRemedy string, s Setting) (_ health.Problem, brief string) {
-	shard, failure := p.Shard, ""
+func Explain(p health.Problem, t judge.Trouble, causeRemedy string, setting Setting) (_ health.Problem, brief string) {
+	s := subject{Trouble: t, Setting: setting, shard: p.Shard, causeRemedy: causeRemedy, denied: p.Kind != ""}
 	if t.Err != nil {
-		failure = p.Operation + " failed with " + cmp.Or(p.Code, "an error")
+		s.failure = p.Operation + " failed with " + cmp.Or(p.Code, "an error")
 	}
-	symptom, message, remedy := health.Unread, "", ""
-	switch t.Finding {
-	case progress.Hung:
-		symptom, brief, remedy = health.Hung, shard+" is hung", hungRemedy
-		message = fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", shard, s.MaxBatchTime)
-	case progress.Stuck:
-		cause := strings.TrimPrefix(failure+", and its name was left on the lease", ", and ")
-		brief = fmt.Sprintf("%s is stuck (%s) and needs a restart of the worker", shard, cause)
-		message, remedy = "The worker believes that it owns "+shard+", but does not read it: "+cause+".", stuckAdvice(t, s)
-		if t.Restarted {
-			brief += " under a new ID"
-		}
-		if p.Kind == "" && causeRemedy != "" { // a denial may long be over, and is no missing permission
-			remedy += " To keep it from happening again: " + causeRemedy
-		}
-	case progress.NeverFinished:
-		brief, remedy = shard+" is never marked SHARD_END", shardEndRemedy
-		message = shard + " is read to its end again and again, but is never marked finished, so its children are unread."
-	case progress.NoReader:
-		brief = shard + " is unread"
-		message, remedy = noReader(t, shard, failure, causeRemedy)
-	case progress.ReadsNothing:
-		brief, remedy = cmp.Or(shard, "the stream")+" is unread", strings.TrimSpace(causeRemedy+" "+idleRemedy)
-		message = fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime)
-	case progress.Behind:
-		symptom, brief, remedy = health.Behind, shard+" is behind, and is not catching up", behindRemedy
-		message = fmt.Sprintf("%s is %v behind, and is not catching up.", shard, t.Lag.Round(time.Second))
-	default:
-		symptom, brief = health.Unwatched, "the worker's calls are unwatched"
-		message, remedy = unwatched(s)
-	}
+	w := s.words()
 	p.Diagnosis = diagnosis.Diagnosis{
 		Service: p.Service, Operation: p.Operation, Target: p.Target, Code: p.Code, RequestID: p.RequestID,
-		Message: message + Expiry(t.ExpiresAt), Remedy: remedy,
+		Message: w.message + Expiry(t.ExpiresAt), Remedy: w.remedy,
 	}
-	p.Symptom, p.Stuck, p.ExpiresAt = symptom, t.Finding == progress.Stuck, t.ExpiresAt
-	return p, brief
+	p.Symptom = w.symptom
+	p.Stuck = t.Finding == progress.Stuck
+	p.ExpiresAt = t.ExpiresAt
+	return p, w.brief
+}
+
+func (s subject) words() words {
+	switch s.Finding {
+	case progress.Hung:
+		return s.hung()
+	case progress.Repeated:
+		return words{
+			symptom: health.Hung,
+			brief:   s.shard + " gets no further",
+			message: fmt.Sprintf("%s is opened again and again, and has got no further in %v.", s.shard, s.MaxBatchTime),
+			remedy:  repeatedRemedy,
+		}
+	case progress.Stuck:
+		return s.stuck()
+	case progress.NotResumed:
+		return s.unread("The worker was restarted because "+s.shard+" was stuck, and has not read it yet.", notResumedRemedy)
+	case progress.NeverFinished:
+		w := s.unread(s.shard+" is read to its end again and again, but is never marked finished, so its children are unread.", shardEndRemedy)
+		w.brief = s.shard + " is never marked SHARD_END"
+		return w
+	case progress.NoReader:
+		return s.noReader()
+	case progress.ReaderGone:
+		return s.readerGone()
+	case progress.ReadsNothing:
+		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy))
+	case progress.Behind:
+		return words{
+			symptom: health.Behind,
+			brief:   s.shard + " is behind, and is not catching up",
+			message: fmt.Sprintf("%s is %v behind, and is not catching up.", s.shard, s.Lag),
+			remedy:  behindRemedy,
+		}
+	default:
+		return s.unwatched()
+	}
 }
 
 // Expiry says how long the operator has, after a space. It is empty for a zero time.
@@ -97,11 +129,41 @@ func Expiry(at time.Time) string {
 	return " Unread records begin to expire at " + at.Format(time.RFC3339) + "."
 }
 
-func stuckAdvice(t judge.Trouble, s Setting) string {
+func (s subject) hung() words {
+	w := words{
+		symptom: health.Hung,
+		brief:   s.shard + " is hung",
+		message: fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", s.shard, s.MaxBatchTime),
+		remedy:  hungRemedy,
+	}
+	if s.Futile {
+		w.remedy = futileRemedy
+	}
+	return w
+}
+
+func (s subject) unread(message, remedy string) words {
+	return words{symptom: health.Unread, brief: cmp.Or(s.shard, "the stream") + " is unread", message: message, remedy: remedy}
+}
+
+func (s subject) stuck() words {
+	cause := strings.TrimPrefix(s.failure+", and its name was left on the lease", ", and ")
+	w := s.unread("The worker believes that it owns "+s.shard+", but does not read it: "+cause+".", s.stuckAdvice())
+	w.brief = fmt.Sprintf("%s is stuck (%s) and needs a restart of the worker", s.shard, cause)
+	if s.Restarted {
+		w.brief += " under a new ID"
+	}
+	if !s.denied && s.causeRemedy != "" { // a denial may long be over, and is no missing permission
+		w.remedy += " To keep it from happening again: " + s.causeRemedy
+	}
+	return w
+}
+
+func (s subject) stuckAdvice() string {
 	switch {
-	case t.SameName:
+	case s.SameName:
 		return sameNameRemedy
-	case t.Restarted:
+	case s.Restarted:
 		return uncuredRemedy
 	case s.ProbeLeases:
 		return stuckRemedy
@@ -110,34 +172,51 @@ func stuckAdvice(t judge.Trouble, s Setting) string {
 	}
 }
 
-func noReader(t judge.Trouble, shard, failure, causeRemedy string) (message, remedy string) {
-	why := "its lease is free"
-	if remedy = limitRemedy; t.Owner != "" {
-		why = "the lease of " + redact.Text(t.Owner) + " has run out"
+func (s subject) noReader() words {
+	why, remedy := "its lease is free", limitRemedy
+	switch {
+	case s.failure != "":
+		why = s.failure
+		remedy = cmp.Or(s.causeRemedy, "Look up that error in the API reference of the call.")
+	case s.Owner != "":
+		why = "the lease of " + redact.Text(s.Owner) + " has run out"
 	}
-	if failure != "" {
-		why, remedy = failure, cmp.Or(causeRemedy, "Look up that error in the API reference of the call.")
-	}
-	if t.Awaited {
+	if s.Awaited {
 		why += ", and its children wait for it"
 	}
-	return "Nobody reads " + shard + ": " + why + ".", remedy
+	return s.unread("Nobody reads "+s.shard+": "+why+".", remedy)
 }
 
-func unwatched(s Setting) (message, remedy string) {
-	describe := func(own string, others []string, advice string) {
-		if message += " The guard has seen no call to " + own; len(others) > 0 {
-			message += ", but has seen calls to " + redact.Text(strings.Join(others, ", "))
-		}
-		message, remedy = message+".", remedy+" "+advice
+func (s subject) readerGone() words {
+	if s.NeverOpened {
+		return s.unread("The consumer has read the parent of "+s.shard+" to its end, and has not opened it.", childRemedy+sharingRemedy)
 	}
+	message := fmt.Sprintf("The consumer has not read %s for %v", s.shard, s.MaxBatchTime)
+	if s.failure != "" {
+		message += ", since " + s.failure
+	}
+	return s.unread(message+".", goneRemedy+sharingRemedy)
+}
+
+func (s subject) unwatched() words {
+	var messages, remedies []string
 	if !s.SawStream {
-		describe("stream "+s.Stream, s.OtherStreams, streamAdvice)
+		messages = append(messages, noCallTo("stream "+s.Stream, s.OtherStreams))
+		remedies = append(remedies, streamAdvice)
 	}
 	if s.MissesTable {
-		describe(strings.TrimSpace("the lease table "+s.LeaseTable), s.OtherLeases, TableAdvice)
+		messages = append(messages, noCallTo(strings.TrimSpace("the lease table "+s.LeaseTable), s.OtherLeases))
+		remedies = append(remedies, tableAdvice)
 	}
-	return strings.TrimSpace(message), strings.TrimSpace(remedy)
+	return words{symptom: health.Unwatched, brief: "the worker's calls are unwatched", message: strings.Join(messages, " "), remedy: strings.Join(remedies, " ")}
+}
+
+func noCallTo(own string, others []string) string {
+	message := "The guard has seen no call to " + own
+	if len(others) > 0 {
+		message += ", but has seen calls to " + redact.Text(strings.Join(others, ", "))
+	}
+	return message + "."
 }
 
 // Gap says, after a space, how to start a new process without skipping records. It is

@@ -2,7 +2,7 @@
 //
 // All that the judge knows of particular libraries is here. Its model is the worker's hold on
 // each shard (hold.go), which follows from the Go KCL's calls to its lease table (gokcl.go). Other
-// consumers show less: at most that they share their shards out (standby.go). The questions that
+// consumers show less: whose a shard is (rows.go), or only that they share their shards out (standby.go). The questions that
 // the rules may ask are in questions.go, and none of them names a library.
 //
 // It reads what package positions knows, and writes none of it. It knows nothing of denials.
@@ -39,6 +39,7 @@ type Book struct {
 	mixed bool // leases were written to two tables, so they are not one worker's
 
 	standby
+	rows
 }
 
 // sight is how much the guard has seen of the consumer's tables. It only grows.
@@ -56,6 +57,12 @@ type lease struct {
 	// stoppedWorker is the name of the worker that was stopped because the shard was stuck,
 	// until the shard is read again.
 	stoppedWorker string
+	// taken is what one of the guard's workers has last written to take or renew it, and tried
+	// the timeout of the last attempt.
+	taken fact.Lease
+	tried string
+	// peerUntil is the latest timeout that another process has written.
+	peerUntil time.Time
 
 	view
 }
@@ -66,6 +73,8 @@ type view struct {
 	item      fact.Lease // as it was last seen or written
 	believed  string     // the owner, as the worker remembers it
 	markedEnd bool       // the worker has tried to save SHARD_END
+	tookOver  bool       // it has taken the lease from a peer that had not released it
+	claim     claim
 
 	lastCall  time.Time // about the shard
 	lastSeen  time.Time
@@ -74,10 +83,16 @@ type view struct {
 
 // Change is what a call means for the other subjects.
 type Change struct {
-	// OpenedAnew is set if the worker opens the shard on a lease that it has just taken.
-	OpenedAnew bool
+	// OpenedBeside is set if the shard is opened, but not by the worker's reader as it begins.
+	OpenedBeside bool
+	// Finished is set if the lease was seen marked so.
+	Finished bool
+	// Twin is set if another process has renewed the lease under the worker's name.
+	Twin bool
 	// Released is set if it has given the shard up.
 	Released bool
+	// Returned is set if that shows that its processor has returned from the last batch.
+	Returned bool
 	// SeenAway is set if it has seen the lease of a shard whose lease it does not have.
 	SeenAway bool
 	// PeerRenewed is set if a peer has had the lease since it was last seen.
@@ -125,16 +140,15 @@ func (b *Book) Observe(s *positions.Shard, o *fact.Observation, essential bool, 
 
 	l := b.track(s)
 	switch o.Event {
-	case fact.NoEvent, fact.ShardListed, fact.ListEnded:
+	case fact.NoEvent, fact.ShardListed, fact.ShardNamed:
 	case fact.ShardOpened:
-		change.OpenedAnew = l.hold == taken
+		change.OpenedBeside = b.KnowsWorker() && l.hold != taken
 	case fact.ShardEnded:
 		if l.hold == unleased { // with no lease, nothing else will mark it
 			l.finished = true
 		}
-	case fact.GroupLeaseRenewed:
-		l.lastSeen = now
-		l.lastCall = now
+	case fact.RowRead, fact.RowClaimed, fact.RowReleased, fact.RowSaved, fact.RowMissed, fact.CheckpointAskedFor:
+		change = b.observeRow(l, o, now)
 	default:
 		change = b.observeLease(s, l, o, now)
 	}
@@ -150,6 +164,7 @@ func (b *Book) observeTable(o *fact.Observation, essential bool, now time.Time) 
 	if sharesShardsOut(o) {
 		b.lastStandby = now
 	}
+	b.observeListing(o, now)
 }
 
 func (l *lease) observeOutcome(s *positions.Shard, o *fact.Observation, now time.Time) {
@@ -187,6 +202,7 @@ func (b *Book) BeginWorker(restart bool) {
 	b.table = ""
 	b.mixed = false
 	b.lastStandby = time.Time{}
+	b.rows = rows{}
 	if !restart {
 		b.sight = noTable
 		clear(b.leases)

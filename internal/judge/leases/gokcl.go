@@ -8,6 +8,7 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/positions"
+	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
 // shardEnd is the checkpoint of a shard that has been read to its end.
@@ -45,8 +46,10 @@ func (b *Book) observeLease(s *positions.Shard, l *lease, o *fact.Observation, n
 	case fact.LeaseTaken:
 		l.take(o.Lease)
 	case fact.LeaseMissed:
+		l.tried = o.Lease.Timeout
 		l.believe()
 	case fact.LeaseDropped:
+		change.Returned = l.hold == held
 		l.release()
 		change.Released = true
 	default:
@@ -103,11 +106,26 @@ func (b *Book) probe(l *lease, o *fact.Observation, now time.Time) (change Chang
 // see takes in a lease that was read.
 func (b *Book) see(l *lease, item fact.Lease, now time.Time) Change {
 	renewed := item.Timeout != "" && item.Timeout != l.item.Timeout
+	writtenByAnother := renewed && item.Timeout != l.taken.Timeout && item.Timeout != l.tried
+	twin := writtenByAnother && b.isWorker(item.Owner) && l.hold.hasLease() && isLater(item.Timeout, l.taken.Timeout)
 	l.item = item
 	l.lastSeen = now
+	if writtenByAnother && !l.isOwn(item.Owner) {
+		until, _ := l.timeout()
+		l.peerUntil = timing.Later(l.peerUntil, until)
+	}
 	// The Go KCL goes by its memory where a lease has no checkpoint.
 	l.finished = item.Checkpoint == shardEnd || item.Checkpoint == "" && l.markedEnd
-	return Change{PeerRenewed: renewed && !b.isWorker(item.Owner), SeenAway: !l.hold.hasLease()}
+	return Change{PeerRenewed: renewed && !b.isWorker(item.Owner), SeenAway: !l.hold.hasLease(), Twin: twin, Finished: l.finished}
+}
+
+// isOwn reports whether the name is that under which this process last had the lease.
+func (l *lease) isOwn(owner string) bool { return owner != "" && owner == l.taken.Owner }
+
+func isLater(timeout, other string) bool {
+	a, _ := time.Parse(time.RFC3339Nano, timeout)
+	b, _ := time.Parse(time.RFC3339Nano, other)
+	return a.After(b)
 }
 
 // believe follows the Go KCL, which ignores a lease with no checkpoint, and keeps the
@@ -119,7 +137,11 @@ func (l *lease) believe() {
 }
 
 func (l *lease) take(item fact.Lease) {
+	if !l.hold.hasLease() {
+		l.tookOver = l.item.Owner != "" && l.item.Owner != item.Owner
+	}
 	l.hold = l.hold.afterTake()
+	l.taken = item
 	l.believed = item.Owner
 	l.item.Owner = item.Owner
 	l.item.Timeout = item.Timeout

@@ -15,6 +15,9 @@ func (b *Book) SawTable() bool { return b.sight >= someCall }
 // InSight reports whether the consumer keeps its leases in a table that the guard sees.
 func (b *Book) InSight() bool { return b.sight == leasesInUse }
 
+// AreOutOfSight reports whether the consumer is a KCL with a custom checkpointer.
+func (b *Book) AreOutOfSight() bool { return !b.cfg.NoLeases && !b.SawTable() && b.cfg.Table == "" }
+
 // KnowsWorker reports whether the guard knows the present worker's name on the leases. Only then
 // can it tell that worker's leases and checkpoints from a peer's.
 func (b *Book) KnowsWorker() bool { return b.name != "" }
@@ -43,31 +46,45 @@ func (b *Book) Reads(s *positions.Shard, now time.Time) bool {
 
 // MustComeBack reports whether the worker owes the shard another read, however long ago the last was.
 func (b *Book) MustComeBack(s *positions.Shard, now time.Time) bool {
-	l, times := b.of(s), b.cfg.Times
+	l := b.of(s)
 	switch {
-	case l.finished:
-		return false
 	case l.hold == held || s.Subscriptions() > 0:
-		return true
-	case !b.MayBeInBatch(s) || !b.cfg.NoLeases:
+		return !l.finished
+	case !b.MayBeInBatch(s) || !b.allTraced(now):
 		return false
+	case s.AtEnd(): // no read is due, so only its goroutine shows that the batch is not finished
+		// A loop's may also wait for the readers that it has started for the children.
+		waitsForChildren := b.cfg.NoLeases && s.AnyChild((*positions.Shard).WasOpened)
+		return s.ReaderWaits() && !waitsForChildren
+	default:
+		alone := b.cfg.NoLeases && now.Sub(b.LastStandby(now)) > b.cfg.Times.Hang()
+		return alone || b.claims(l) || s.ReaderWaits()
 	}
-	// With no lease, a batch in hand is the only sign of a reader. That misleads if some
-	// reads cannot be traced to their shard, or if a peer may have taken it over.
-	allTraced := now.Sub(b.stream.Reads().LastUntraced) > times.Hang()
-	alone := now.Sub(b.LastStandby(now)) > times.Hang()
-	stillRenewed := now.Sub(l.lastSeen) < times.ResetGap()
-	return allTraced && (alone || stillRenewed)
 }
 
-// MayBeInBatch reports whether the worker has got records of an unfinished shard with no lease in sight.
+// MayBeInBatch reports whether the worker has got records with no lease of the Go KCL's in sight,
+// and nothing has shown that it has let go of them.
 func (b *Book) MayBeInBatch(s *positions.Shard) bool {
 	l := b.of(s)
-	return l.hold == unleased && s.InBatch() && !l.finished
+	return l.hold == unleased && s.InBatch() && !s.ReaderEnded() && l.claim != givenUp && l.claim != peers
+}
+
+// allTraced is false if some reads cannot be traced to their shard, and so may be of any.
+func (b *Book) allTraced(now time.Time) bool {
+	return now.Sub(b.stream.Reads().LastUntraced) > b.cfg.Times.Hang()
+}
+
+// NobodyElseReads reports whether a consumer that is no KCL has had the shard to itself since the given time.
+func (b *Book) NobodyElseReads(s *positions.Shard, since, now time.Time) bool {
+	alone := b.cfg.NoLeases && !b.declared && !b.lastStandby.After(since)
+	return b.allTraced(now) && (alone || b.claims(b.of(s)))
 }
 
 // Finished reports whether the shard is known to have been read to its end.
 func (b *Book) Finished(s *positions.Shard) bool { return b.of(s).finished }
+
+// MarkedFinished reports whether the shard's lease says so.
+func (b *Book) MarkedFinished(s *positions.Shard) bool { return b.of(s).item.Checkpoint == shardEnd }
 
 // Done reports whether nothing is left to read of a shard. With no leases in sight, nothing tells
 // whether a closed shard was finished elsewhere, so it is taken to be.
@@ -78,7 +95,7 @@ func (b *Book) Done(s *positions.Shard) bool {
 
 // WaitsForParent reports whether the shard has a parent that is not done.
 func (b *Book) WaitsForParent(s *positions.Shard) bool {
-	return s.AnyParent(func(parent *positions.Shard) bool { return parent.Listed() && !b.Done(parent) })
+	return s.AnyParent(func(parent *positions.Shard) bool { return parent.Known() && !b.Done(parent) })
 }
 
 // Awaited reports whether the worker has a child of the shard that it cannot read yet, and not
@@ -93,7 +110,10 @@ func (b *Book) BelievesItOwns(s *positions.Shard) bool { return b.isWorker(b.of(
 // PeerHas reports whether the shard's lease was live under another name when it was last seen.
 func (b *Book) PeerHas(s *positions.Shard) bool {
 	l := b.of(s)
-	if owner := l.item.Owner; owner == "" || b.isWorker(owner) || owner == l.stoppedWorker {
+	if l.claim == peers {
+		return true
+	}
+	if owner := l.item.Owner; owner == "" || b.isWorker(owner) || l.isOwn(owner) || owner == l.stoppedWorker {
 		return false
 	}
 	until, known := l.timeout()
@@ -101,7 +121,25 @@ func (b *Book) PeerHas(s *positions.Shard) bool {
 }
 
 // IsPeers reports whether a peer has the shard, and this worker has let go of it.
-func (b *Book) IsPeers(s *positions.Shard) bool { return b.of(s).hold == away && b.PeerHas(s) }
+func (b *Book) IsPeers(s *positions.Shard) bool {
+	l := b.of(s)
+	return l.claim == peers || l.hold == away && b.PeerHas(s)
+}
+
+// PeerHadUntil returns when another process last had the shard's lease, or zero.
+func (b *Book) PeerHadUntil(s *positions.Shard, now time.Time) time.Time {
+	until := b.of(s).peerUntil
+	if until.After(now) {
+		return now
+	}
+	return until
+}
+
+// TookOver reports whether the worker has the lease from a peer that had not released it, and so may hang.
+func (b *Book) TookOver(s *positions.Shard) bool { return b.of(s).tookOver }
+
+// SeesCheckpoints reports whether the guard would see the worker save a checkpoint.
+func (b *Book) SeesCheckpoints() bool { return b.KnowsWorker() || b.keepsCheckpoints }
 
 // Owner returns the name on the shard's lease.
 func (b *Book) Owner(s *positions.Shard) string { return b.of(s).item.Owner }
@@ -121,9 +159,13 @@ func (b *Book) HeldUntil(s *positions.Shard) (_ time.Time, known bool) {
 // HasCheckpoint reports whether the shard's lease was last seen with one.
 func (b *Book) HasCheckpoint(s *positions.Shard) bool { return b.of(s).item.Checkpoint != "" }
 
-// OpensWithoutCheckpoint reports whether the worker is the one to open the shard, and has no
-// checkpoint for it. Only a lease shows both.
-func (b *Book) OpensWithoutCheckpoint(s *positions.Shard) bool {
+// OpensWithoutCheckpoint reports whether it is the worker that opens the shard at LATEST, for want
+// of a checkpoint. A lease shows both. A KCL whose leases are out of sight has no other reason to,
+// but a peer may have had the shard for any time, unless the worker is only now resuming.
+func (b *Book) OpensWithoutCheckpoint(s *positions.Shard, now time.Time) bool {
+	if b.AreOutOfSight() {
+		return b.stream.MayCarryBlindly(s, now)
+	}
 	return b.of(s).hold == taken && !b.HasCheckpoint(s)
 }
 
@@ -163,8 +205,18 @@ func (b *Book) IsRoutine(s *positions.Shard, o *fact.Observation, discovery bool
 	return l.finished || lost
 }
 
-// IsHandOver reports whether an error only means that a subscription has passed to a peer. The
-// leases then show whether one reads on.
-func (b *Book) IsHandOver(o *fact.Observation) bool {
-	return o.Call.Operation == fact.SubscribeToShard && o.Class.Code == "ResourceInUseException" && b.KnowsWorker()
+// IsHandOver reports whether an error only means that a subscription has passed to another reader.
+// S may be nil.
+func (b *Book) IsHandOver(s *positions.Shard, o *fact.Observation) bool {
+	takenOver := s != nil && s.Subscriptions() > 0 && !b.cfg.NoLeases
+	return o.Call.Operation == fact.SubscribeToShard && o.Class.Code == fact.InUse && (b.KnowsWorker() || takenOver)
+}
+
+// MarksOutOfSight reports whether the consumer is a KCL that marks its shards finished where the guard cannot see.
+func (b *Book) MarksOutOfSight() bool { return !b.cfg.NoLeases && !b.KnowsWorker() }
+
+// NobodyHasMoved reports whether a shard that this worker does not read is known to stand still.
+func (b *Book) NobodyHasMoved(s *positions.Shard) bool {
+	noPeerLately := s.LastActive().Sub(b.of(s).peerUntil) > b.cfg.Times.Lasting()
+	return b.NeverShares() || b.InSight() && !b.cfg.NoLeases && noPeerLately
 }

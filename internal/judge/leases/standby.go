@@ -34,3 +34,9 @@ func (b *Book) LastStandby(now time.Time) time.Time {
 	}
 	return b.lastStandby
 }
+
+// IsDeclaredStandby reports whether the application has said that it means to read nothing.
+func (b *Book) IsDeclaredStandby() bool { return b.declared }
+
+// NeverShares reports whether the consumer is no KCL, and its worker has shown no sign of a peer.
+func (b *Book) NeverShares() bool { return b.cfg.NoLeases && b.lastStandby.IsZero() && !b.declared }

@@ -38,9 +38,11 @@ type Worker struct {
 
 	// BatchesUnseen is set if nothing shows what it does between two reads. The next three matter only then.
 	BatchesUnseen bool
-	InBatch       bool          // some shard's last read returned records
-	ReadDenied    bool          // its last read was
-	LongestPause  time.Duration // between two reads, with no denial between them
+	InBatch       bool // some shard's last read returned records
+	// LastInBatch is when it was last at work on a batch that had not yet taken too long.
+	LastInBatch  time.Time
+	ReadDenied   bool          // its last read was
+	LongestPause time.Duration // between two reads, with no denial between them
 
 	// The rest is about the call at hand.
 

@@ -10,33 +10,85 @@ import (
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
-// restart is what a stream remembers of the first worker that was interrupted.
+// restart is what a stream remembers of the workers that were interrupted.
 type restart struct {
 	// fallbackStart is where a new worker opens a shard that this process has never read.
 	fallbackStart time.Time
-	// carrying is set once another worker has followed that one.
+	// carrying is set once another worker has followed an interrupted one.
 	carrying bool
+	// resumedAt is when the present worker began, or last tried a shard that it had not read.
+	resumedAt time.Time
+	// resumed is set once that worker has read.
+	resumed bool
 }
 
-// Interrupt notes that a worker which had got under way has ended. Began is when the guard began to watch.
+// Interrupt notes that a worker which had got under way has ended. Began is when the guard began to
+// watch. If the worker had not yet taken its shards up, the earlier interruption still counts.
 func (t *Stream) Interrupt(began, now time.Time) {
-	if t.fallbackStart.IsZero() {
+	if t.fallbackStart.IsZero() || t.resumed && !t.IsResuming(now) {
 		t.fallbackStart = timing.Later(now.Add(-t.times.Rewind()), began.Add(timing.ClockSkew))
 	}
+	t.resumed = false
+}
+
+// IsResuming reports whether the worker follows an interrupted one, and may still be taking its shards up.
+func (t *Stream) IsResuming(now time.Time) bool {
+	return t.carrying && now.Sub(t.resumedAt) <= t.times.Resuming()
+}
+
+// followResumption gives the worker more time with each shard that it takes up, or fails to.
+func (t *Stream) followResumption(s *Shard, o *fact.Observation, now time.Time) {
+	takesUp := o.Event == fact.ShardOpened || o.Outcome.Failed()
+	if takesUp && s.lastRead.IsZero() && t.IsResuming(now) {
+		t.resumedAt = now
+	}
+}
+
+// MayCarryBlindly reports whether a position may be carried over where nothing shows who else has
+// read the shard. The first worker's openings are only noted.
+func (t *Stream) MayCarryBlindly(s *Shard, now time.Time) bool {
+	if s.lastRead.IsZero() {
+		return !t.carrying || t.IsResuming(now)
+	}
+	return now.Sub(s.lastBack) <= t.times.Hang()+t.times.Resuming()
 }
 
 // Carry is called as a worker is about to open a shard at LATEST, for want of a checkpoint. It
 // returns where the worker must begin instead, so that no record falls between it and an earlier one.
-func (t *Stream) Carry(s *Shard, now time.Time) (_ fact.Position, carried bool) {
-	switch {
-	case !t.carrying:
+// PeerUntil is when another process last had the shard, or zero.
+func (t *Stream) Carry(s *Shard, peerUntil, now time.Time) (_ fact.Position, carried bool) {
+	if !t.carrying {
 		s.firstLatest = timing.Earlier(s.firstLatest, now)
 		return fact.Position{}, false
-	case s.checkpoint != "":
-		return fact.After(s.checkpoint), true
-	default:
-		return fact.Position{Type: "AT_TIMESTAMP", Timestamp: t.ResumeTime(s)}, true
 	}
+
+	oldest := timing.Later(s.furthest, peerUntil).Add(-t.times.Rewind())
+	switch {
+	case s.refused:
+		return fact.Position{}, false
+	case s.caughtUp: // so the restart is made good
+		return fact.Position{}, false
+	case s.checkpoint != "" && s.checkpointAt.After(oldest):
+		return fact.After(s.checkpoint), true
+	case s.lastRead.After(peerUntil) && s.lastGiven != "": // the worker has gone back once, and must get on
+		return fact.After(s.lastGiven), true
+	case s.at.IsZero() && !t.IsResuming(now): // the restart is not why it has waited
+		return fact.Position{}, false
+	default:
+		return fact.Position{Type: fact.AtTimestamp, Timestamp: t.ResumeTime(s, peerUntil, now)}, true
+	}
+}
+
+// noteRefusal is for a failed opening at a carried position. A stream that was created again
+// refuses the old sequence numbers, but takes a time.
+func (s *Shard) noteRefusal(o *fact.Observation) {
+	if o.Class.Code != "InvalidArgumentException" && o.Class.Code != "ValidationException" {
+		return
+	}
+	s.refused = o.From.Type == fact.AtTimestamp
+	s.checkpoint = ""
+	s.lastGiven = ""
+	s.passed.sequenceNumber = ""
 }
 
 // OpenedAtLatest reports whether the guard's first worker has opened the shard at LATEST.
@@ -44,11 +96,14 @@ func (s *Shard) OpenedAtLatest() bool { return !s.firstLatest.IsZero() }
 
 // ResumeTime is for a shard with no checkpoint, of which every record is unfinished. But
 // a consumer may never checkpoint, so it goes back no more than the longest batch.
-func (t *Stream) ResumeTime(s *Shard) time.Time {
+func (t *Stream) ResumeTime(s *Shard, peerUntil, now time.Time) time.Time {
 	from := t.fallbackStart
 	if s.OpenedAtLatest() {
 		from = s.firstLatest
+	} else if !s.at.IsZero() {
+		from = timing.Earlier(from, s.at)
 	}
-	from = timing.Later(from, s.nextArrival.Add(-t.times.Rewind()))
-	return from.Add(-timing.ClockSkew)
+	readUntil := timing.Later(s.furthest, peerUntil)
+	from = timing.Later(from, readUntil.Add(-t.times.Rewind()))
+	return timing.OnTheWall(from, now).Add(-timing.ClockSkew)
 }

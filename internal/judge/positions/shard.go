@@ -1,5 +1,7 @@
 package positions
 
+// This file follows the calls about one shard, and hands each to the part that it concerns.
+
 import (
 	"cmp"
 	"time"
@@ -8,136 +10,220 @@ import (
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
-// Shard is what is known of one shard.
+// Shard is what is known of one shard. Only its reader is the present worker's.
 type Shard struct {
 	id string
 	family
-	place
+	position
+	history
 	reader
 }
 
-// place is how far a shard has been read, by any of the guard's workers.
-type place struct {
-	openedAt    *fact.Position
-	lastRecord  string    // since it was opened
-	nextArrival time.Time // of the oldest record that is not known to be processed
-	checkpoint  string    // the last that a worker has tried to save
+// history is what any of the guard's workers has asked for and got.
+type history struct {
+	openedAt   *fact.Position
+	lastRecord string    // since it was opened
+	lastActive time.Time // of any reader
+	readToEnd  bool
+
+	checkpoint   string // the last that a worker has tried to save
+	checkpointAt time.Time
+
 	firstLatest time.Time // when a worker first opened it at LATEST
+	refused     bool      // Kinesis has refused every position that can be carried over
 }
 
 // reader is what the present worker has shown of a shard.
 type reader struct {
 	subscriptions int
-	inBatch       bool // its last read returned records
-	atEnd         bool // that read was the shard's last
+	justOpened    bool // it has had no answer since
+	inBatch       bool // it has records, and has not come back for more
+	atEnd         bool // its last read was the shard's last
 
-	lastRead     time.Time
-	lastBack     time.Time // when it last showed that it does not hang
+	began       time.Time
+	parentEnded time.Time
+	lastRead    time.Time
+	lastBack    time.Time // when it last showed that it does not hang
+	caughtUp    bool      // one of the worker's readers has been at the shard's tip
+	sawTip      bool      // it has been less than a batch's time behind
+
+	lastGiven    string // the last record that has reached the consumer
+	saved        string // its last checkpoint, since it opened the shard
 	unsavedSince time.Time
+
+	gapFrom time.Time // of an opening ahead whose end the first read will show
+	carried bool
+	company
 }
 
-func (s *Shard) observe(o *fact.Observation, now time.Time) {
+func (t *Stream) observe(s *Shard, o *fact.Observation, now time.Time) (news News) {
+	step := o.Step()
 	if o.Event == fact.ShardOpened {
-		s.openedAt = o.From
-		s.lastRecord = ""
-	}
-	if o.Event == fact.ShardEnded {
-		s.atEnd = true
+		news.Skipped = s.gapBefore(o, now)
+		s.openAt(o, now)
 	}
 
-	switch o.Step() {
+	switch step {
 	case fact.Opened:
-		s.inBatch = false
-		s.atEnd = false
-		s.lastBack = now
-		if o.Outcome == fact.Subscribed {
-			s.subscriptions++
-		}
+		s.open(o, now)
 	case fact.Read:
-		s.read(o, now)
+		news = t.read(s, o, now)
+	case fact.Settled:
+		s.idle()
 	case fact.ReadFailed, fact.ReadOverdue:
-		s.lastBack = now
-	case fact.Closed:
+		s.fail(o, now)
+	case fact.Closed: // the consumer has taken the last event
 		s.subscriptions = max(s.subscriptions-1, 0)
+		s.comeBack(now)
 	default:
 	}
+
+	if o.Event == fact.ShardEnded {
+		s.end(now)
+	}
+	return news
 }
 
-func (s *Shard) read(o *fact.Observation, now time.Time) {
+func (s *Shard) end(now time.Time) {
+	s.atEnd = true
+	s.readToEnd = true
+	for _, child := range s.children {
+		child.parentEnded = now
+	}
+}
+
+func (s *Shard) openAt(o *fact.Observation, now time.Time) {
+	s.followed = s.followed || s.isOwed() || !s.closed || o.From.Type != fact.Latest
+	s.openedAt = o.From
+	s.carried = o.Carried
+	s.lastRecord = ""
+	s.saved = ""
+	if o.From.Type == fact.Latest {
+		s.at = now
+		s.leftToPeer = false
+	}
+	if o.From.Type == fact.AfterSequenceNumber {
+		s.pass(o.From.SequenceNumber, Tries{})
+	}
+}
+
+func (s *Shard) open(o *fact.Observation, now time.Time) {
+	s.meet(o.Reader)
+	s.opening = o.Chain
+	s.justOpened = true
+	s.inBatch = false
+	s.atEnd = false
+	s.began = timing.Earlier(s.began, now)
+	s.tries.add(now)
+	for _, parent := range s.parents {
+		if parent.atEnd { // no read follows its last batch, so only this shows that the consumer has got past it
+			parent.tries = Tries{}
+		}
+	}
+	s.comeBack(now)
+	if o.Outcome == fact.Subscribed {
+		s.subscriptions++
+	}
+}
+
+func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) {
+	sameChain := o.Chain == s.chain
+	s.meet(o.Reader)
+	news.ReadTwice = s.followChain(o.Chain)
+	switch {
+	case s.justOpened && (o.Chain == s.opening || o.Chain == 0):
+		s.justOpened = false
+		news.Replayed = s.replayIn(o)
+		s.takeFirst(o, now)
+		news.Skipped = s.closeGap()
+	case !sameChain:
+		s.takeFirst(o, now)
+	case o.Outcome == fact.Delivered:
+		s.takeEvent(o, now)
+	default:
+		news.Replayed = s.replayIn(o)
+		s.takeNext(o, now)
+	}
+
+	s.inBatch = s.inHand.records
+	s.lastGiven = cmp.Or(s.inHand.last.sequenceNumber, s.lastGiven)
+	s.caughtUp = s.caughtUp || now.Sub(s.AfterBatch()) <= timing.ClockSkew
+	s.busy = s.inBatch
+	s.sawTip = s.sawTip || now.Sub(s.at) <= t.times.Hang()
 	s.lastRead = now
-	s.lastBack = now
 	s.lastRecord = cmp.Or(o.Batch.Last, s.lastRecord)
-	s.inBatch = o.Batch.Records || o.Outcome == fact.Authorized
-	if s.inBatch {
+	s.comeBack(now)
+	if o.Batch.Records || o.Outcome == fact.Authorized {
 		s.unsavedSince = timing.Earlier(s.unsavedSince, now)
 	}
+	return news
+}
 
-	s.nextArrival = time.Time{}
-	if o.Batch.HasLag {
-		s.nextArrival = now.Add(-o.Batch.Lag)
+func (s *Shard) fail(o *fact.Observation, now time.Time) {
+	switch {
+	case s.justOpened && o.Outcome.Failed():
+		s.tries.takeBack()
+	case o.Call.Operation == fact.GetRecords && !s.justOpened:
+		s.finish()
+		s.busy = false
 	}
-	if o.Batch.Oldest != 0 {
-		s.nextArrival = timing.Earlier(s.nextArrival, time.UnixMilli(o.Batch.Oldest))
+	if o.Carried && o.Outcome.Failed() {
+		s.noteRefusal(o)
+	}
+	s.comeBack(now)
+}
+
+func (s *Shard) comeBack(now time.Time) {
+	s.lastBack = now
+	s.lastActive = now
+	s.whereabouts = unknown
+}
+
+// Checkpoint notes that the worker has tried to save a sequence number. A new one shows that the
+// shard moves.
+func (t *Stream) Checkpoint(s *Shard, sequenceNumber string, now time.Time) {
+	if sequenceNumber == "" || sequenceNumber == s.checkpoint {
+		return
+	}
+	s.checkpoint = sequenceNumber
+	s.checkpointAt = now
+	s.pass(sequenceNumber, underWay)
+	s.comeBack(now)
+	t.reads.LastMove = now
+	if s.atEnd && !isLater(s.lastRecord, sequenceNumber) {
+		s.inBatch = false
 	}
 }
 
-// TryCheckpoint notes that the worker is saving a sequence number. A new one shows that it does not hang.
-func (s *Shard) TryCheckpoint(sequenceNumber string, now time.Time) {
-	if sequenceNumber != "" && sequenceNumber != s.checkpoint {
-		s.checkpoint = sequenceNumber
-		s.lastBack = now
+// Save notes that a checkpoint has been saved, which is empty for the shard's end. It reports
+// whether that lies before the last one.
+func (s *Shard) Save(sequenceNumber string) (wentBack bool) {
+	wentBack = sequenceNumber != "" && isLater(s.saved, sequenceNumber)
+	if sequenceNumber == "" || sequenceNumber != s.saved {
+		s.unsavedSince = time.Time{}
 	}
+	s.saved = sequenceNumber
+	return wentBack
 }
 
-// SaveCheckpoint notes that a checkpoint has been saved.
-func (s *Shard) SaveCheckpoint() { s.unsavedSince = time.Time{} }
+// FinishBatch notes that the consumer is done with the batch in hand, though it does not come back for more.
+// Of two readers, it may be the other that is.
+func (s *Shard) FinishBatch() {
+	if !s.hasTwoReaders() {
+		s.finish()
+	}
+}
 
 // Leave notes that the worker's reader has ended.
-func (s *Shard) Leave() { s.atEnd = false }
-
-// LeaveToPeer notes that another process moves the shard on, so its oldest record is not known.
-func (s *Shard) LeaveToPeer() { s.nextArrival = time.Time{} }
-
-// ID is empty once the shard is forgotten.
-func (s *Shard) ID() string { return s.id }
-
-// WasOpened reports whether any worker has opened the shard.
-func (s *Shard) WasOpened() bool { return s.openedAt != nil }
-
-// AtFixedPlace reports whether the shard was last opened at a record or at its start, and not at a time.
-func (s *Shard) AtFixedPlace() bool {
-	return s.openedAt != nil && s.openedAt.Type != fact.Latest && s.openedAt.Timestamp.IsZero()
+func (s *Shard) Leave() {
+	s.atEnd = false
+	s.busy = false
+	s.began = time.Time{}
+	s.sawTip = false
 }
 
-// Next returns where the worker's next read begins: at the tip, if that is not known.
-func (s *Shard) Next() fact.Position {
-	switch {
-	case s.lastRecord != "":
-		return fact.After(s.lastRecord)
-	case s.openedAt != nil:
-		return *s.openedAt
-	default:
-		return fact.Position{Type: fact.Latest}
-	}
+// LeaveToPeer notes that another process moves the shard on, and saves its checkpoints.
+func (s *Shard) LeaveToPeer() {
+	s.leftToPeer = true
+	s.unsavedSince = time.Time{}
 }
-
-// NextArrival is when the oldest record that is not known to be processed arrived, or zero.
-func (s *Shard) NextArrival() time.Time { return s.nextArrival }
-
-// Subscriptions counts the worker's open subscriptions to the shard.
-func (s *Shard) Subscriptions() int { return s.subscriptions }
-
-// InBatch reports whether the worker's last read returned records.
-func (s *Shard) InBatch() bool { return s.inBatch }
-
-// AtEnd reports whether that read was the shard's last.
-func (s *Shard) AtEnd() bool { return s.atEnd }
-
-// LastRead is the worker's last successful read.
-func (s *Shard) LastRead() time.Time { return s.lastRead }
-
-// LastBack is when the worker last showed that it does not hang in a batch of the shard.
-func (s *Shard) LastBack() time.Time { return s.lastBack }
-
-// UnsavedSince is when the worker got its oldest records with no checkpoint after them.
-func (s *Shard) UnsavedSince() time.Time { return s.unsavedSince }

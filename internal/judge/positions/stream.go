@@ -1,9 +1,9 @@
-// Package positions knows which shards a stream has, and how far each has been read.
+// Package positions knows which shards a stream has, and where each of them is.
 //
-// Its model is a family of shards, which listings keep up to date, and for each shard the place
-// to which the guard's workers have read it. That place outlives a worker, so a new one can be
-// sent there (carry.go). All of it comes from Kinesis's own answers. It knows no library: it is
-// told of a checkpoint, and never reads a lease.
+// A shard's position is the arrival time of its oldest record that is not known to be processed
+// (position.go). Kinesis's own answers give it, for any consumer, and it outlives a worker. From it
+// follow the openings that skip or repeat records (jumps.go), and where a new worker must begin
+// (carry.go). The package knows no library: it is told of a checkpoint, and never reads a lease.
 package positions
 
 import (
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
@@ -21,7 +22,9 @@ type Stream struct {
 	shards map[string]*Shard
 
 	lastRead, lastCheckpoint time.Time // by any worker
+	lastListing              time.Time // with no filter
 	reads                    Reads
+	callers                  map[goroutines.ID]time.Time // with their last calls, since the last tick
 	restart
 }
 
@@ -31,6 +34,7 @@ type Reads struct {
 	FanOut      bool // it has subscribed
 
 	Last         time.Time
+	LastMove     time.Time // shown by a new checkpoint
 	LastFailed   time.Time
 	LastUntraced time.Time // of a read whose shard cannot be told
 
@@ -40,7 +44,9 @@ type Reads struct {
 }
 
 // New returns a stream of which nothing is known.
-func New(times timing.Settings) *Stream { return &Stream{times: times, shards: map[string]*Shard{}} }
+func New(times timing.Settings) *Stream {
+	return &Stream{times: times, shards: map[string]*Shard{}, callers: map[goroutines.ID]time.Time{}}
+}
 
 // Track returns the shard of that ID, which it adds if it is new. It returns nil for no ID.
 func (t *Stream) Track(id string) *Shard {
@@ -50,6 +56,7 @@ func (t *Stream) Track(id string) *Shard {
 	s := t.shards[id]
 	if s == nil {
 		s = &Shard{id: id}
+		s.bornAfter = t.lastListing
 		t.shards[id] = s
 	}
 	return s
@@ -68,7 +75,10 @@ func (t *Stream) Forget(s *Shard) {
 }
 
 // Observe takes in a call of the worker's. S is the shard that it was about, or nil.
-func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) {
+func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) News {
+	if o.Caller != 0 {
+		t.callers[o.Caller] = now
+	}
 	if o.Event == fact.Checkpointed {
 		t.lastCheckpoint = now
 	}
@@ -77,12 +87,18 @@ func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) {
 	}
 	t.countStep(o, now)
 	if s == nil {
-		return
+		return News{}
 	}
-	if o.Event == fact.ShardListed {
+
+	switch o.Event {
+	case fact.ShardListed:
 		t.list(s, o)
+	case fact.ShardNamed:
+		t.name(s, o)
+	default:
 	}
-	s.observe(o, now)
+	t.followResumption(s, o, now)
+	return t.observe(s, o, now)
 }
 
 func (t *Stream) countStep(o *fact.Observation, now time.Time) {
@@ -120,6 +136,7 @@ func (t *Stream) countRead(now time.Time) {
 	reads.Last = now
 	reads.Denied = false
 	t.lastRead = now
+	t.resumed = true
 }
 
 // CountUntracedRead takes in a read that may be of any shard.
@@ -137,15 +154,17 @@ func (t *Stream) LastRead() time.Time { return t.lastRead }
 // LastCheckpoint is that of any worker.
 func (t *Stream) LastCheckpoint() time.Time { return t.lastCheckpoint }
 
-// BeginWorker turns to a new worker. After a restart, the shards and their places stay known.
-func (t *Stream) BeginWorker(isRestart bool) {
+// BeginWorker turns to a new worker. After a restart, the shards and their positions stay known.
+func (t *Stream) BeginWorker(isRestart bool, now time.Time) {
 	t.reads = Reads{}
 	if !isRestart {
 		t.shards = map[string]*Shard{}
 		t.restart = restart{}
+		t.lastListing = time.Time{}
 		return
 	}
 	t.carrying = !t.fallbackStart.IsZero()
+	t.resumedAt = now
 	for _, s := range t.shards {
 		s.reader = reader{}
 	}

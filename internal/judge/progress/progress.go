@@ -3,7 +3,7 @@
 // It asks package positions where each shard is, and package leases whether this process should
 // be moving it. Its own state is only how long each condition has lasted.
 //
-// rule.go is docs/progress.md, in its order.
+// docs/progress.md describes it. rule.go has the symptoms, and warnings.go the warnings.
 package progress
 
 import (
@@ -36,7 +36,8 @@ type Rule struct {
 	leases *leases.Book
 
 	shards     map[*positions.Shard]*shard
-	openShards int // at the last tick
+	openShards int  // at the last tick
+	taking     span // in which the workers have been opening one new shard after another
 	watch      watch
 	worker     worker
 
@@ -47,21 +48,28 @@ type Rule struct {
 
 // worker is what the rule remembers of the present worker.
 type worker struct {
-	began        time.Time
-	mostShards   int       // that it has read at once
-	grewAt       time.Time // when that last rose
-	readsNothing bool
-	toldLagAt    time.Time
+	began         time.Time
+	mostShards    int       // that it has read at once
+	grewAt        time.Time // when that last rose
+	readsNothing  bool
+	toldLagAt     time.Time
+	toldSlowStart bool
 }
 
 // shard is what the rule remembers of a shard.
 type shard struct {
 	*positions.Shard
 	warned map[Warning]bool
+	trend  trend
 
 	// The rest is the present worker's.
-	cause   *Cause // the last failed call about it, since its last read
-	finding Finding
+	cause            *Cause // the last failed call about it, since its last read
+	finding          Finding
+	position         time.Time // at the last call
+	opened           bool
+	twins, takeovers habit
+	unsavedTold      time.Time
+	unmarked         span // of the times that it was read to its end, with no SHARD_END
 	clocks
 }
 
@@ -77,8 +85,6 @@ type clocks struct {
 	since     time.Time // of the finding's condition
 	neglected time.Time // since when the worker has skipped it
 	noReader  span      // of the signs that it has none
-	unmarked  span      // of its releases after its end, with no SHARD_END
-	lag       trend
 
 	lapsedAt   time.Time // its lease, most recently
 	lapses     int
@@ -99,15 +105,6 @@ func (s *span) note(now time.Time) {
 
 func (s *span) length() time.Duration { return s.last.Sub(s.first) }
 
-// trend follows a shard's lag.
-type trend struct {
-	lag    time.Duration
-	mark   time.Duration // the lag when it last shrank
-	peak   time.Duration // the most since
-	readAt time.Time
-	markAt time.Time
-}
-
 // New returns a rule that reads what stream and book know.
 func New(cfg Config, stream *positions.Stream, book *leases.Book) *Rule {
 	return &Rule{cfg: cfg, stream: stream, leases: book, shards: map[*positions.Shard]*shard{}, warnings: map[Warning]uint64{}}
@@ -117,25 +114,36 @@ func New(cfg Config, stream *positions.Stream, book *leases.Book) *Rule {
 func (r *Rule) Wake(now time.Time) {
 	r.worker.began = timing.Earlier(r.worker.began, now)
 	r.watch.since = timing.Earlier(r.watch.since, now)
+	r.watch.quietSince = timing.Earlier(r.watch.quietSince, now)
 }
 
-// Observe takes in a call about a shard, after package leases has and before package positions does.
-func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change leases.Change, now time.Time) {
+// Observe takes in a call about a shard, with what it has meant for its lease and its position.
+func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change leases.Change, news positions.News, now time.Time) {
 	s := r.shards[about]
 	if s == nil {
 		s = &shard{Shard: about}
 		r.shards[about] = s
 	}
-	r.observeLease(s, o, change, now)
+	r.notePosition(s)
+	r.observeLease(s, change, now)
+	r.checkCall(s, o, change, news, now)
 	if o.Outcome.Troubled() && !o.Probe {
 		s.cause = &Cause{Call: o.Call, Class: o.Class, Err: o.Err}
 	}
 
+	if o.Event == fact.ShardEnded && r.leases.MarksOutOfSight() {
+		s.unmarked.note(now)
+	}
+
 	switch o.Step() {
+	case fact.Opened:
+		r.noteOpening(s, now)
 	case fact.ReadFailed:
 		s.noReader.note(now)
 	case fact.Read:
-		s.lag.note(o.Batch, now)
+		if !s.position.IsZero() {
+			s.trend.note(s.position, now, r.cfg.Times)
+		}
 		s.clearSignsOfNoReader()
 	case fact.Settled:
 		s.clearSignsOfNoReader()
@@ -143,12 +151,9 @@ func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change lease
 	}
 }
 
-func (r *Rule) observeLease(s *shard, o *fact.Observation, change leases.Change, now time.Time) {
+func (r *Rule) observeLease(s *shard, change leases.Change, now time.Time) {
 	if change.Mixed {
 		r.forgetWorkersShards()
-	}
-	if change.OpenedAnew {
-		r.checkOpening(s, o.From)
 	}
 	if change.PeerRenewed {
 		s.noReader = span{}
@@ -165,11 +170,18 @@ func (r *Rule) observeLease(s *shard, o *fact.Observation, change leases.Change,
 	}
 }
 
-func (t *trend) note(batch fact.Batch, now time.Time) {
-	t.lag = batch.Lag
-	if batch.HasLag {
-		t.readAt = now
-		t.peak = max(t.peak, t.lag)
+// notePosition is called at every call that can have moved it.
+func (r *Rule) notePosition(s *shard) {
+	if s.finding != Well && s.Position().Before(s.position) { // its records expire sooner than was said
+		r.changed = true
+	}
+	s.position = s.Position()
+}
+
+func (r *Rule) noteOpening(s *shard, now time.Time) {
+	if !s.opened {
+		s.opened = true
+		r.noteTaking(now)
 	}
 }
 
@@ -181,35 +193,37 @@ func (s *shard) clearSignsOfNoReader() {
 
 // LeaveToPeer notes that a peer reads the shard.
 func (r *Rule) LeaveToPeer(about *positions.Shard) {
-	s := r.shards[about]
-	s.clearSignsOfNoReader()
-	s.lag = trend{}
+	r.shards[about].clearSignsOfNoReader()
 }
 
 // Forget drops a shard.
 func (r *Rule) Forget(about *positions.Shard) {
-	if r.shards[about].finding != Well {
+	if s := r.shards[about]; s != nil && s.finding != Well {
 		r.changed = true
 	}
 	delete(r.shards, about)
 }
 
-// BeginWorker turns to a new worker. After a restart, only the warnings that were given and the
-// calls that were seen stay known.
+// BeginWorker turns to a new worker. After a restart, only the warnings that were given, the
+// lags and the calls that were seen stay known.
 func (r *Rule) BeginWorker(restart bool) {
 	r.worker = worker{}
 	r.notices = nil
 	if !restart {
 		clear(r.shards)
 		r.openShards = 0
+		r.taking = span{}
 		r.watch = watch{expected: true}
+	}
+	if r.leases.SawTable() { // so the clients are watched, and the old worker has not got as far as the stream
+		r.watch.quietSince = time.Time{}
 	}
 	r.forgetWorkersShards()
 }
 
 func (r *Rule) forgetWorkersShards() {
 	for _, s := range r.shards {
-		*s = shard{Shard: s.Shard, warned: s.warned}
+		*s = shard{Shard: s.Shard, warned: s.warned, trend: s.trend}
 	}
 }
 

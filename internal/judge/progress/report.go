@@ -29,14 +29,18 @@ type Details struct {
 	// Restarted is set if a restart has not cured it, and SameName if the new worker has
 	// the old one's name.
 	Restarted, SameName bool
-	ExpiresAt           time.Time
+	// Futile is set if a restart will not cure a hang.
+	Futile bool
+	// NeverOpened is set if the shard is a child that no worker has opened.
+	NeverOpened bool
+	ExpiresAt   time.Time
 }
 
 // Reports returns the findings, by shard.
-func (r *Rule) Reports() (reports []Report) {
+func (r *Rule) Reports(now time.Time) (reports []Report) {
 	for _, s := range r.shards {
 		if s.finding != Well {
-			reports = append(reports, r.describe(s))
+			reports = append(reports, r.describe(s, now))
 		}
 	}
 	if r.worker.readsNothing && reports == nil { // no shard is known
@@ -49,38 +53,45 @@ func (r *Rule) Reports() (reports []Report) {
 	return reports
 }
 
-func (r *Rule) describe(s *shard) Report {
+func (r *Rule) describe(s *shard, now time.Time) Report {
 	report := Report{
 		Shard: s.ID(),
 		Since: s.since,
 		Details: Details{
-			Finding:   s.finding,
-			Owner:     r.leases.Owner(s.Shard),
-			Lag:       s.lag.lag,
-			Awaited:   r.leases.Awaited(s.Shard),
-			Restarted: r.uncured(s),
-			SameName:  r.uncured(s) && r.leases.HasStoppedWorkersName(s.Shard),
-			ExpiresAt: r.expiry(s),
+			Finding:     s.finding,
+			Owner:       r.leases.Owner(s.Shard),
+			Awaited:     r.leases.Awaited(s.Shard),
+			Restarted:   r.uncured(s),
+			SameName:    r.uncured(s) && r.leases.HasStoppedWorkersName(s.Shard),
+			Futile:      s.finding == Hung && r.hasHungAnother(s),
+			NeverOpened: !s.WasOpened(),
+			ExpiresAt:   r.expiry(s, now),
 		},
 	}
 	if s.finding.Unread() {
 		report.Cause = s.cause
 	}
+	if s.finding == Behind {
+		report.Lag = now.Sub(s.Position()).Round(time.Second)
+	}
 	return report
 }
 
-func (r *Rule) expiry(s *shard) time.Time {
-	if s.NextArrival().IsZero() {
+func (r *Rule) expiry(s *shard, now time.Time) time.Time {
+	if s.Position().IsZero() {
 		return time.Time{}
 	}
-	return s.NextArrival().Add(r.cfg.Times.Retention).UTC().Truncate(time.Second)
+	return timing.OnTheWall(s.Position(), now).Add(r.cfg.Times.Retention).UTC().Truncate(time.Second)
 }
 
 // FirstExpiry returns when the oldest unread record leaves the stream, or zero if that is not known.
-func (r *Rule) FirstExpiry() (first time.Time) {
+func (r *Rule) FirstExpiry(now time.Time) (first time.Time) {
 	for _, s := range r.shards {
-		if !r.leases.Finished(s.Shard) {
-			first = timing.Earlier(first, r.expiry(s))
+		// A peer may have taken a shard that the worker had left before it stopped reading.
+		readToTheLast := r.stream.LastRead().Sub(s.LastActive()) <= r.cfg.Times.BetweenReads(s.InBatch())
+		knownUnread := !s.noReader.first.IsZero() || !s.neglected.IsZero()
+		if r.follows(s, now) || (readToTheLast || knownUnread) && !r.leases.Finished(s.Shard) {
+			first = timing.Earlier(first, r.expiry(s, now))
 		}
 	}
 	return first

@@ -1,6 +1,6 @@
 package progress
 
-// This file is docs/progress.md, in its order.
+// This file decides each shard's finding.
 
 import (
 	"time"
@@ -13,13 +13,16 @@ import (
 // Finding is why a shard does not move.
 type Finding int
 
-// The findings. Those from Stuck to ReadsNothing are the symptom unread.
+// The findings. Hung and Repeated are the symptom hung, and those from Stuck to ReadsNothing are unread.
 const (
 	Well          Finding = iota
-	Hung                  // the worker holds it, and has not come back for more
+	Hung                  // its reader has not come back for more
+	Repeated              // it is opened again and again, and gets no further
 	Stuck                 // the worker believes that it owns it, and does not read it
+	NotResumed            // it was stuck, and the new worker has not read it yet
 	NeverFinished         // it is read to its end again and again
 	NoReader              // nobody has its lease, or each attempt to read it fails
+	ReaderGone            // a consumer that has it to itself has stopped reading it, or has never opened it
 	ReadsNothing          // a consumer with no leases reads no shard at all
 	Behind                // its lag is too great, and does not shrink
 	Unwatched             // the guard does not see the consumer's calls
@@ -28,66 +31,10 @@ const (
 // Unread reports whether the finding is of a shard with no reader.
 func (f Finding) Unread() bool { return f >= Stuck && f <= ReadsNothing }
 
-// Census is what a tick has found of the worker as a whole.
-type Census struct {
-	HoldsShard bool // under a lease
-	InBatch    bool // some shard's last read returned records
-	// Pending is set if time alone can still change a finding.
-	Pending bool
-	// Abandoned are the shards that are not listed, and of which nothing more is to be expected.
-	Abandoned []*positions.Shard
-}
-
-// Tick brings every shard up to now.
-func (r *Rule) Tick(now time.Time) (census Census) {
-	r.updateWatch(now)
-	if idle := r.readsNothing(now); idle != r.worker.readsNothing {
-		r.worker.readsNothing = idle
-		r.changed = true
-	}
-
-	open, reading := 0, 0
-	for _, s := range r.shards {
-		r.updateFinding(s, now)
-		r.planProbe(s, now)
-		r.checkLapse(s, now)
-
-		if r.isOpen(s, now) {
-			open++
-		}
-		if r.leases.Reads(s.Shard, now) {
-			reading++
-			census.HoldsShard = census.HoldsShard || r.leases.Holds(s.Shard)
-			census.InBatch = census.InBatch || s.InBatch()
-		} else if r.isAbandoned(s, now) {
-			census.Abandoned = append(census.Abandoned, s.Shard)
-		}
-		if !s.neglected.IsZero() || !s.noReader.known.IsZero() {
-			census.Pending = true
-		}
-	}
-
-	r.openShards = open
-	if reading > r.worker.mostShards {
-		r.worker.mostShards = reading
-		r.worker.grewAt = now
-	}
-	return census
-}
-
 // isOpen reports whether a shard is there to be read.
 func (r *Rule) isOpen(s *shard, now time.Time) bool {
-	due := s.Listed() && !r.leases.Done(s.Shard) && !r.leases.WaitsForParent(s.Shard)
+	due := (s.Known() || s.finding == ReaderGone) && !r.leases.Done(s.Shard) && !r.leases.WaitsForParent(s.Shard)
 	return due || r.leases.Reads(s.Shard, now)
-}
-
-// isAbandoned keeps a shard that is not listed for as long as it could still be found hung.
-func (r *Rule) isAbandoned(s *shard, now time.Time) bool {
-	keep := r.cfg.Times.ResetGap()
-	if r.leases.MayBeInBatch(s.Shard) {
-		keep = max(keep, r.cfg.Times.Hang())
-	}
-	return !s.Listed() && s.finding == Well && now.Sub(r.leases.LastCall(s.Shard)) > keep
 }
 
 func (r *Rule) updateFinding(s *shard, now time.Time) {
@@ -108,7 +55,14 @@ func (r *Rule) examine(s *shard, now time.Time) (_ Finding, since time.Time) {
 	if r.hung(s, now) {
 		return Hung, s.LastBack()
 	}
-	if !r.isOpen(s, now) {
+	r.updateUnmarked(s, now)
+	if r.neverFinished(s) {
+		return NeverFinished, s.unmarked.first
+	}
+	if r.repeated(s, now) {
+		return Repeated, s.Tries().First
+	}
+	if !r.isOpen(s, now) && !r.readerGone(s, now) {
 		s.clocks = clocks{}
 		return Well, now
 	}
@@ -116,21 +70,33 @@ func (r *Rule) examine(s *shard, now time.Time) (_ Finding, since time.Time) {
 	if r.stuck(s, now) {
 		return Stuck, s.neglected
 	}
-	if r.neverFinished(s) {
-		return NeverFinished, s.unmarked.first
-	}
 	r.updateNoReader(s, now)
 	if r.hasNoReader(s, now) {
 		return NoReader, s.noReader.first
 	}
+	if r.uncured(s) {
+		return NotResumed, r.worker.began
+	}
 	if r.worker.readsNothing {
 		return ReadsNothing, r.idleSince()
 	}
+	if r.readerGone(s, now) {
+		return ReaderGone, s.DueSince()
+	}
 	r.updateTrend(s, now)
-	if r.behind(s) {
-		return Behind, s.lag.markAt
+	if r.behind(s, now) {
+		return Behind, s.trend.began
 	}
 	return Well, now
+}
+
+// triesToRepeat leaves room for a worker that has been restarted, and meets the same batch again.
+const triesToRepeat = 3
+
+func (r *Rule) repeated(s *shard, now time.Time) bool {
+	tries, hang := s.Tries(), r.cfg.Times.Hang()
+	goesOn := now.Sub(tries.Last) <= hang && !r.leases.IsPeers(s.Shard) && !r.leases.MarkedFinished(s.Shard)
+	return tries.Count >= triesToRepeat && !tries.First.IsZero() && now.Sub(tries.First) > hang && goesOn
 }
 
 func (r *Rule) hung(s *shard, now time.Time) bool {
@@ -163,6 +129,21 @@ func (r *Rule) stuck(s *shard, now time.Time) bool {
 	return !r.cfg.ProbeLeases || probed || probeOverdue
 }
 
+// updateUnmarked forgets the ends of a shard once it has been marked finished after all.
+func (r *Rule) updateUnmarked(s *shard, now time.Time) {
+	if s.unmarked.first.IsZero() {
+		return
+	}
+	marked := r.leases.Finished(s.Shard) || !s.Known()
+	if r.leases.MarksOutOfSight() {
+		childWaits := s.AnyChild(func(child *positions.Shard) bool { return !child.LastRead().After(s.unmarked.first) })
+		marked = !childWaits || now.Sub(s.unmarked.last) > r.cfg.Times.SignLifetime(r.openShards)
+	}
+	if marked {
+		s.unmarked = span{}
+	}
+}
+
 func (r *Rule) neverFinished(s *shard) bool { return s.unmarked.length() >= r.cfg.Times.ResetGap() }
 
 func (r *Rule) updateNoReader(s *shard, now time.Time) {
@@ -175,8 +156,12 @@ func (r *Rule) updateNoReader(s *shard, now time.Time) {
 		signs.last = timing.Later(signs.last, reads.LastFailed)
 	}
 	rampingUp := !readFails && now.Sub(r.worker.grewAt) < times.Lasting()
+	lifetime := times.SignLifetime(r.openShards)
+	if r.leases.AreOutOfSight() { // so nothing would show that a peer has taken the shard
+		lifetime = times.Lasting()
+	}
 	switch {
-	case now.Sub(signs.last) > times.SignLifetime(r.openShards):
+	case now.Sub(signs.last) > lifetime:
 		*signs = span{}
 	case signs.known.IsZero() && signs.length() >= times.Lasting() && !rampingUp:
 		signs.known = now
@@ -188,24 +173,51 @@ func (r *Rule) hasNoReader(s *shard, now time.Time) bool {
 	return !s.noReader.known.IsZero() && now.Sub(s.noReader.known) > r.cfg.Times.TimeToTake()
 }
 
+func (r *Rule) readerGone(s *shard, now time.Time) bool {
+	due := s.DueSince()
+	if due.IsZero() || now.Sub(due) <= r.cfg.Times.Idle() || r.leases.Reads(s.Shard, now) {
+		return false
+	}
+	leftForChildren := s.AnyChild((*positions.Shard).WasOpened)
+	toBeRead := !r.leases.Finished(s.Shard) && !leftForChildren && !r.leases.WaitsForParent(s.Shard)
+	return toBeRead && r.leases.NobodyElseReads(s.Shard, due, now)
+}
+
 func (r *Rule) readsNothing(now time.Time) bool {
 	since := timing.Later(r.idleSince(), r.leases.LastStandby(now))
 	return r.leases.TakesNoLeases() && r.watch.sawStream && now.Sub(since) > r.cfg.Times.Idle()
 }
 
-func (r *Rule) idleSince() time.Time { return timing.Later(r.worker.began, r.stream.Reads().Last) }
+func (r *Rule) idleSince() time.Time {
+	reads := r.stream.Reads()
+	return timing.Later(r.worker.began, timing.Later(reads.Last, reads.LastMove))
+}
 
-func (r *Rule) updateTrend(s *shard, now time.Time) {
-	t, times := &s.lag, r.cfg.Times
-	if now.Sub(t.readAt) > times.LagLifetime() {
-		*t = trend{}
-	}
-	shrinks := t.lag < t.mark && s.finding != Behind || t.lag < t.peak-times.LagRecovery()
-	if t.lag <= times.MaxLag || t.mark <= times.MaxLag || shrinks {
-		t.mark = t.lag
-		t.peak = t.lag
-		t.markAt = t.readAt
+// follows reports whether the shard's position is still what this process has seen of it.
+func (r *Rule) follows(s *shard, now time.Time) bool {
+	switch {
+	case s.Position().IsZero():
+		return false
+	case s.finding != Well && s.finding != Behind:
+		return true
+	case r.leases.Finished(s.Shard):
+		return false
+	case r.leases.Reads(s.Shard, now):
+		return true
+	case r.leases.MayBeInBatch(s.Shard):
+		return now.Sub(s.LastBack()) <= r.cfg.Times.Hang()
+	default: // between two readers
+		return now.Sub(s.LastActive()) <= r.cfg.Times.ResetGap()
 	}
 }
 
-func (r *Rule) behind(s *shard) bool { return s.lag.readAt.Sub(s.lag.markAt) >= r.cfg.Times.Lasting() }
+func (r *Rule) updateTrend(s *shard, now time.Time) {
+	switch {
+	case r.follows(s, now):
+		s.trend.update(now.Sub(s.AfterBatch()), now, r.cfg.Times)
+	case !s.Position().IsZero() && r.leases.NobodyHasMoved(s.Shard): // an outage is no trend
+		s.trend = trend{}
+	}
+}
+
+func (r *Rule) behind(s *shard, now time.Time) bool { return s.trend.behind && r.follows(s, now) }

@@ -14,17 +14,23 @@ import (
 func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 	var reason *shard
 	for _, s := range r.shards {
-		hung := s.finding == Hung && r.cfg.StopWhenHung
+		hung := s.finding == Hung && r.cfg.StopWhenHung && !r.hasHungAnother(s)
 		stuck := s.finding == Stuck && r.cfg.StopWhenStuck && !tableFails && r.restartMayCure(s, now)
-		if (hung || stuck) && (reason == nil || s.ID() < reason.ID()) {
-			reason = s
+		if hung || stuck {
+			reason = first(reason, s)
 		}
 	}
 	if reason == nil {
 		return nil
 	}
-	report := r.describe(reason)
+	report := r.describe(reason, now)
 	return &report
+}
+
+// hasHungAnother reports whether an earlier reader has probably hung where this one does. It needs
+// no memory of that reader, so it holds across processes.
+func (r *Rule) hasHungAnother(s *shard) bool {
+	return s.HasOnlyOldRecords() || r.leases.TookOver(s.Shard) && s.HasRecordsFromBeforeItBegan()
 }
 
 // restartMayCure saves the one restart that a stuck shard gets until a probe has just shown that no

@@ -42,8 +42,8 @@ func (r *Rule) Figures(atWork bool, now time.Time) Figures {
 		if state == Reading || s.finding == Hung {
 			f.OldestRead = timing.Earlier(f.OldestRead, cmp.Or(s.LastRead(), s.LastBack()))
 		}
-		if s.knowsLag(state) {
-			greatestLag = max(greatestLag, s.lag.lag)
+		if lag, known := r.lagOf(s, atWork, now); known {
+			greatestLag = max(greatestLag, lag)
 			lagKnown = true
 		}
 	}
@@ -53,8 +53,10 @@ func (r *Rule) Figures(atWork bool, now time.Time) Figures {
 	return f
 }
 
-func (s *shard) knowsLag(state State) bool {
-	return !s.lag.readAt.IsZero() && (state == Reading || s.finding == Behind)
+// lagOf returns the age of the shard's position.
+func (r *Rule) lagOf(s *shard, atWork bool, now time.Time) (_ time.Duration, known bool) {
+	known = (atWork || s.finding != Well) && r.follows(s, now)
+	return max(now.Sub(s.Position()), 0).Truncate(time.Second), known
 }
 
 func seconds(d time.Duration) *float64 {
@@ -78,7 +80,7 @@ func (r *Rule) stateOf(s *shard, atWork bool, now time.Time) State {
 	switch {
 	case s.finding.Unread():
 		return Unread
-	case atWork && r.leases.Reads(s.Shard, now):
+	case atWork && (r.leases.Reads(s.Shard, now) || s.finding == Hung):
 		return Reading
 	case r.leases.WaitsForParent(s.Shard):
 		return Waiting
@@ -101,14 +103,14 @@ type Row struct {
 func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
 	for _, s := range r.shards {
 		state := r.stateOf(s, atWork, now)
-		if r.leases.Done(s.Shard) || !s.Listed() && state != Reading {
+		if s.finding == Well && (r.leases.Done(s.Shard) || !s.Known() && state != Reading) {
 			continue
 		}
 		row := Row{Shard: s.ID(), Owner: r.leases.Owner(s.Shard), State: state, LastRead: s.LastRead()}
-		if s.knowsLag(state) {
-			row.LagSeconds = seconds(s.lag.lag)
+		if lag, known := r.lagOf(s, atWork, now); known {
+			row.LagSeconds = seconds(lag)
 		}
-		if r.leases.KnowsWorker() && state != Peer { // only leases show a shard's checkpoints
+		if r.leases.SeesCheckpoints() && state != Peer {
 			row.UnsavedSince = s.UnsavedSince()
 		}
 		rows = append(rows, row)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/judge/leases"
 	"github.com/kclguard/kclguard/internal/judge/positions"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
@@ -14,26 +15,76 @@ type Warning int
 
 // The warnings.
 const (
-	SkippedRecords Warning = iota + 1 // a shard was opened at LATEST although it, or its parent, had been read
-	LeaseLapses                       // a lease runs out again and again while its shard is read
-	NoTableCalls                      // no call to the lease table was seen
+	SkippedRecords     Warning = iota + 1 // a shard was opened ahead of its position
+	ReplayedRecords                       // or far behind it
+	CheckpointWentBack                    // a checkpoint was saved over a later one
+	ReadTwice                             // this process has two readers of a shard
+	SharedWorkerID                        // another process renews a lease under this worker's name
+	TakenOver                             // a subscription is taken over again and again
+	UnsavedRecords                        // records have long had no checkpoint
+	SlowStart                             // most shards will wait long for their first reader
+	LeaseLapses                           // a lease runs out again and again while its shard is read
+	NoTableCalls                          // no call to the lease table was seen
 )
 
 // Notice is a warning to be logged.
 type Notice struct {
 	Warning Warning
 	Shard   string
+	// From and Until are the span of time that it is about. Either may be unknown.
+	From, Until time.Time
+	// Waiting is how many shards a SlowStart is about.
+	Waiting int
 }
 
-func (r *Rule) checkOpening(s *shard, from *fact.Position) {
-	readBefore := s.WasOpened() || s.AnyParent((*positions.Shard).WasOpened)
-	if from.Type == fact.Latest && readBefore {
-		r.warn(s, SkippedRecords)
+// timesToWarn keeps one pause of the process, or one hand-over, from counting as a habit.
+const timesToWarn = 3
+
+// habit counts something that happens again and again.
+type habit struct {
+	count int
+	span
+}
+
+// recurs notes one more time, and reports whether that makes it a habit.
+func (h *habit) recurs(now time.Time) bool {
+	if now.Sub(h.last) > timing.Habit/(timesToWarn-1) {
+		*h = habit{}
+	}
+	h.count++
+	h.note(now)
+	return h.count >= timesToWarn
+}
+
+// checkCall gives the warnings that one call can.
+func (r *Rule) checkCall(s *shard, o *fact.Observation, change leases.Change, news positions.News, now time.Time) {
+	if gap := news.Skipped; gap.Happened && !change.OpenedBeside && (!gap.UnlessShared || r.leases.NeverShares()) {
+		r.warn(s, Notice{Warning: SkippedRecords, From: gap.From, Until: gap.Until})
+	}
+	if replay := news.Replayed; replay.Happened {
+		r.warn(s, Notice{Warning: ReplayedRecords, From: replay.From, Until: replay.Until})
+	}
+	if news.ReadTwice {
+		r.NoteReadTwice(s.Shard, now)
+	}
+	if change.Twin && s.twins.recurs(now) {
+		r.warn(s, Notice{Warning: SharedWorkerID, From: s.twins.first, Until: now})
+	}
+	takenOver := o.Class.Code == fact.InUse && s.Subscriptions() > 0
+	if takenOver && s.takeovers.recurs(now) {
+		r.warn(s, Notice{Warning: TakenOver, From: s.takeovers.first, Until: now})
 	}
 }
 
-// lapsesToWarn keeps one pause of the process from counting as a habit.
-const lapsesToWarn = 3
+// NoteReadTwice notes that the shard has two readers in this process.
+func (r *Rule) NoteReadTwice(about *positions.Shard, now time.Time) {
+	r.warn(r.shards[about], Notice{Warning: ReadTwice, From: now})
+}
+
+// NoteCheckpointWentBack notes that a checkpoint was saved over a later one.
+func (r *Rule) NoteCheckpointWentBack(about *positions.Shard) {
+	r.warn(r.shards[about], Notice{Warning: CheckpointWentBack, Until: about.AfterBatch()})
+}
 
 func (r *Rule) checkLapse(s *shard, now time.Time) {
 	until, known := r.leases.HeldUntil(s.Shard)
@@ -43,22 +94,56 @@ func (r *Rule) checkLapse(s *shard, now time.Time) {
 	}
 	s.lapses++
 	s.lapsedAt = until
-	if s.lapses >= lapsesToWarn {
-		r.warn(s, LeaseLapses)
+	if s.lapses >= timesToWarn {
+		r.warn(s, Notice{Warning: LeaseLapses})
 	}
 }
 
+// checkUnsaved is for a shard that is being read.
+func (r *Rule) checkUnsaved(s *shard, now time.Time) {
+	since := s.UnsavedSince()
+	if since.IsZero() || since.Equal(s.unsavedTold) {
+		return
+	}
+	if now.Sub(since) > timing.Unsaved && r.leases.SeesCheckpoints() {
+		s.unsavedTold = since
+		r.warn(s, Notice{Warning: UnsavedRecords, From: since, Until: now})
+	}
+}
+
+// checkStart is told how many open shards have had no reader yet, as far as the worker knows, and the first of them.
+func (r *Rule) checkStart(waiting int, first *shard, now time.Time) {
+	w, times := &r.worker, r.cfg.Times
+	wait := time.Duration(waiting) * times.SyncInterval
+	// A worker of a fleet soon stops, at its limit or because its peers have the rest.
+	keepsTaking := r.taking.length() >= timing.SlowStart && now.Sub(r.taking.last) < times.SyncInterval
+	if keepsTaking && wait > timing.SlowStart && !w.toldSlowStart && !r.leases.TakesNoLeases() {
+		w.toldSlowStart = true
+		r.warnings[SlowStart]++
+		r.notify(Notice{Warning: SlowStart, Shard: first.ID(), From: now, Until: now.Add(wait), Waiting: waiting})
+	}
+}
+
+// noteTaking is called as the worker opens a shard that it has not had before.
+func (r *Rule) noteTaking(now time.Time) {
+	if now.Sub(r.taking.last) > r.cfg.Times.Lasting() {
+		r.taking = span{}
+	}
+	r.taking.note(now)
+}
+
 // warn counts each time, and tells once for each shard.
-func (r *Rule) warn(s *shard, warning Warning) {
-	r.warnings[warning]++
-	if s.warned[warning] {
+func (r *Rule) warn(s *shard, n Notice) {
+	r.warnings[n.Warning]++
+	if s.warned[n.Warning] {
 		return
 	}
 	if s.warned == nil {
 		s.warned = map[Warning]bool{}
 	}
-	s.warned[warning] = true
-	r.notify(Notice{Warning: warning, Shard: s.ID()})
+	s.warned[n.Warning] = true
+	n.Shard = s.ID()
+	r.notify(n)
 }
 
 func (r *Rule) notify(n Notice) {

@@ -15,7 +15,8 @@ const mostSightings = 3
 // watch is what the guard has seen at all, over all its workers.
 type watch struct {
 	since       time.Time
-	expected    bool // a worker was started, so there must be calls
+	quietSince  time.Time // since when nothing has explained why calls are missing
+	expected    bool      // a worker was started, so there must be calls
 	sawStream   bool
 	missesTable bool
 
@@ -63,13 +64,16 @@ func withName(names []string, name string) []string {
 	return append(names, name)
 }
 
-func (r *Rule) updateWatch(now time.Time) {
+func (r *Rule) updateWatch(tableFails bool, now time.Time) {
 	w := &r.watch
 	seesOtherLeases := w.otherLeases != nil
 	w.missesTable = !r.leases.SawTable() && (r.cfg.NeedsTable || seesOtherLeases)
 
+	if r.leases.IsDeclaredStandby() || tableFails {
+		w.quietSince = now
+	}
 	callsExpected := w.expected || w.otherStreams != nil || seesOtherLeases
-	due := callsExpected && now.Sub(w.since) >= r.cfg.Times.ResetGap()
+	due := callsExpected && now.Sub(w.quietSince) >= r.cfg.Times.ResetGap()
 	missesStream := !w.sawStream && r.cfg.NeedsStream
 	unwatched := due && (missesStream || w.missesTable && seesOtherLeases)
 	if unwatched != w.unwatched {

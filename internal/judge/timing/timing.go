@@ -27,6 +27,25 @@ const (
 	LateRenewal = time.Second
 	// FiguresRefresh is how often the figures in the message of a shard that is behind are renewed.
 	FiguresRefresh = time.Minute
+	// ReaderLookInterval is how often the goroutine of a reader that stays away is looked for again.
+	ReaderLookInterval = time.Minute
+
+	// LagSpan is how long a lag gets to show that it shrinks. It is longer than a pause between two
+	// readers, and than most bursts.
+	LagSpan = 20 * time.Minute
+	// LagMemory is how long a lag is worth comparing with, and so the longest that a span can get.
+	LagMemory = time.Hour
+
+	// NoGap is how soon after its position a shard may be opened at LATEST, and count as having lost nothing.
+	NoGap = time.Second
+	// FarBack is more than a consumer repeats when it goes back to a recent checkpoint.
+	FarBack = 20 * time.Minute
+	// Unsaved is how long records may go without a checkpoint.
+	Unsaved = time.Hour
+	// Habit is the time within which three signs of a second reader are no chance.
+	Habit = time.Hour
+	// SlowStart is a wait for a shard's first reader that the operator must know of.
+	SlowStart = 10 * time.Minute
 )
 
 // Tick is how often the judge looks at what time alone decides. It is shorter than a second
@@ -64,8 +83,15 @@ func (s Settings) Hang() time.Duration { return s.MaxBatchTime }
 // Idle is how long a consumer may read no shard at all. Every shard may be in a batch.
 func (s Settings) Idle() time.Duration { return s.Hang() }
 
-// LagLifetime is how long a read's lag is still of use. The next is due within a batch.
-func (s Settings) LagLifetime() time.Duration { return s.Hang() }
+// Overdue is from when on the guard asks what has become of a reader that stays away. By the time
+// that it could be hung, the answer is there.
+func (s Settings) Overdue() time.Duration { return s.Hang() / 2 }
+
+// LastLook is when it looks once more, so that a reader which has just ended is not called hung.
+func (s Settings) LastLook() time.Duration { return s.Hang() - 2*s.Tick() }
+
+// Resuming is how long a new worker may open no further shard, and still count as taking its shards up.
+func (s Settings) Resuming() time.Duration { return s.Lasting() }
 
 // Rewind is how far a carried position goes back before the last read. Older records were in a
 // batch that has ended.
@@ -96,7 +122,7 @@ func (s Settings) SignLifetime(openShards int) time.Duration {
 
 // LagRecovery is by how much the lag of a shard that is behind must shrink, which is more than
 // the jitter of a steady lag.
-func (s Settings) LagRecovery() time.Duration { return s.MaxLag / 3 }
+func (s Settings) LagRecovery() time.Duration { return s.MaxLag / 30 }
 
 // Wakefulness is how long after the last call the judge keeps ticking. By then every symptom
 // that silence can cause has shown.
@@ -117,3 +143,7 @@ func Later(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+// OnTheWall returns t as the host's clock would put it now. A time that was read before the clock
+// was set still has the old wall reading.
+func OnTheWall(t, now time.Time) time.Time { return now.Add(t.Sub(now)) }

@@ -1,0 +1,115 @@
+package positions
+
+// With no lease in sight, a reader that hangs in a batch makes the same calls as one that has given
+// its shard up: none. Its goroutine tells the two apart. This file knows who reads a shard.
+
+import (
+	"time"
+
+	"github.com/kclguard/kclguard/internal/goroutines"
+)
+
+// company is who reads a shard.
+type company struct {
+	opening    uint64 // the chain of the last opening
+	chain      uint64 // of the last read
+	latest     uint64 // the newest chain that has read
+	knownTwice uint64 // what latest was when an older one last read too
+
+	goroutine   goroutines.ID
+	busy        bool // it has not come back from a batch
+	whereabouts whereabouts
+	lookedAt    time.Time
+	// rival was busy when the present goroutine began to read.
+	rival goroutines.ID
+}
+
+// whereabouts is what has become of the goroutine since it last came back.
+type whereabouts int
+
+const (
+	unknown  whereabouts = iota
+	waits                // it is there, and makes no call
+	occupied             // it makes other calls
+	ended
+)
+
+// meet takes in the goroutine that begins to read, if a call shows one.
+func (c *company) meet(reader goroutines.ID) {
+	if reader == 0 {
+		return
+	}
+	if c.busy && c.goroutine != reader {
+		c.rival = c.goroutine
+	}
+	c.goroutine = reader
+}
+
+// followChain takes in that of a read. It reports whether that shows a second reader.
+func (c *company) followChain(chain uint64) (readTwice bool) {
+	c.chain = chain
+	c.latest = max(c.latest, chain)
+	if chain == 0 || chain == c.latest || c.knownTwice == c.latest {
+		return false
+	}
+	c.knownTwice = c.latest
+	return true
+}
+
+// hasTwoReaders reports whether an earlier reader was still at work as the present one began, or may have been.
+func (c *company) hasTwoReaders() bool {
+	return c.rival != 0 || c.knownTwice != 0 && c.knownTwice == c.opening
+}
+
+// ReaderWaits reports whether the goroutine that has got the last batch is still there, and does nothing else.
+func (c *company) ReaderWaits() bool { return c.whereabouts == waits }
+
+// ReaderMayWork reports whether that goroutine is known, and nothing shows that it has left its batch.
+func (c *company) ReaderMayWork() bool { return c.goroutine != 0 && c.busy && c.whereabouts <= waits }
+
+// ReaderEnded reports whether that goroutine is gone.
+func (c *company) ReaderEnded() bool { return c.whereabouts == ended }
+
+// LastLook returns when that goroutine was last looked for. Worthwhile is false if looking can show nothing.
+func (c *company) LastLook() (_ time.Time, worthwhile bool) {
+	return c.lookedAt, c.goroutine != 0 && c.whereabouts != ended
+}
+
+// HasRival reports whether an earlier reader may still be at work.
+func (c *company) HasRival() bool { return c.rival != 0 }
+
+// NoteCallers sets the calls since it was last called against the shards' goroutines.
+func (t *Stream) NoteCallers() {
+	if len(t.callers) == 0 {
+		return
+	}
+	for _, s := range t.shards {
+		if t.callers[s.goroutine].After(s.lastBack) {
+			s.whereabouts = occupied
+		}
+	}
+	clear(t.callers)
+}
+
+// NoteGoroutines takes in which were there at some time after began. It returns the shards that
+// have two readers.
+func (t *Stream) NoteGoroutines(found map[goroutines.ID]bool, began time.Time) (readTwice []*Shard) {
+	for _, s := range t.shards {
+		if found[s.rival] && s.knownTwice != s.opening {
+			s.knownTwice = s.opening
+			readTwice = append(readTwice, s)
+		}
+		s.rival = 0
+
+		if s.goroutine == 0 || !s.lastBack.Before(began) {
+			continue
+		}
+		s.lookedAt = began
+		if !found[s.goroutine] {
+			s.whereabouts = ended
+		} else if s.whereabouts == unknown {
+			s.whereabouts = waits
+		}
+	}
+	return readTwice
+}

@@ -1,0 +1,110 @@
+package progress
+
+// This file goes over the shards once a second, and sums them up.
+
+import (
+	"time"
+
+	"github.com/kclguard/kclguard/internal/judge/positions"
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// Census is what a tick has found of the worker as a whole.
+type Census struct {
+	HoldsShard bool // under a lease
+	InBatch    bool // some shard's last read returned records
+	// AtWork is set if a reader with no lease in sight still waits in a batch that has not taken too long.
+	AtWork bool
+	// Pending is set if time alone can still change a finding.
+	Pending bool
+	// Overdue is set while it matters which goroutines make calls, and InDoubt if it is time to look for them.
+	Overdue, InDoubt bool
+	// Abandoned are the shards that are not listed, and of which nothing more is to be expected.
+	Abandoned []*positions.Shard
+}
+
+// Tick brings every shard up to now. TableFails is set if the consumer's calls to its tables do.
+func (r *Rule) Tick(tableFails bool, now time.Time) (census Census) {
+	r.updateWatch(tableFails, now)
+	if idle := r.readsNothing(now); idle != r.worker.readsNothing {
+		r.worker.readsNothing = idle
+		r.changed = true
+	}
+
+	open, reading, waiting := 0, 0, 0
+	var firstWaiting *shard
+	for _, s := range r.shards {
+		r.updateFinding(s, now)
+		r.planProbe(s, now)
+		r.checkLapse(s, now)
+		r.count(&census, s, now)
+
+		switch {
+		case r.leases.Reads(s.Shard, now):
+			r.checkUnsaved(s, now)
+			open++
+			reading++
+		case r.isOpen(s, now):
+			open++
+			if !s.opened && !r.leases.PeerHas(s.Shard) {
+				waiting++
+				firstWaiting = first(firstWaiting, s)
+			}
+		}
+	}
+
+	r.openShards = open
+	if reading > r.worker.mostShards {
+		r.worker.mostShards = reading
+		r.worker.grewAt = now
+	}
+	r.checkStart(waiting, firstWaiting, now)
+	return census
+}
+
+// first returns the shard with the lower ID. A may be nil.
+func first(a, b *shard) *shard {
+	if a == nil || b.ID() < a.ID() {
+		return b
+	}
+	return a
+}
+
+func (r *Rule) count(census *Census, s *shard, now time.Time) {
+	if r.leases.Reads(s.Shard, now) {
+		census.HoldsShard = census.HoldsShard || r.leases.Holds(s.Shard)
+		census.InBatch = census.InBatch || s.InBatch()
+	} else if r.isAbandoned(s, now) {
+		census.Abandoned = append(census.Abandoned, s.Shard)
+	}
+	if !s.neglected.IsZero() || !s.noReader.known.IsZero() {
+		census.Pending = true
+	}
+
+	if r.leases.MayBeInBatch(s.Shard) && s.ReaderMayWork() && now.Sub(s.LastBack()) <= r.cfg.Times.Hang() {
+		census.AtWork = true
+	}
+	if s.HasRival() {
+		census.InDoubt = true
+	}
+	if away := now.Sub(s.LastBack()); away > r.cfg.Times.Overdue() && r.leases.MayBeInBatch(s.Shard) {
+		lookedAt, worthwhile := s.LastLook()
+		lastChance := s.LastBack().Add(r.cfg.Times.LastLook())
+		stale := lookedAt.Before(s.LastBack()) || now.Sub(lookedAt) >= timing.ReaderLookInterval
+		stale = stale || lookedAt.Before(lastChance) && !now.Before(lastChance)
+		census.Overdue = census.Overdue || worthwhile && away <= r.cfg.Times.Hang()
+		census.InDoubt = census.InDoubt || worthwhile && stale
+	}
+}
+
+// isAbandoned keeps a shard that is not listed for as long as it could still be found hung or left.
+func (r *Rule) isAbandoned(s *shard, now time.Time) bool {
+	if s.Known() || s.finding != Well || r.stream.IsResuming(now) {
+		return false
+	}
+	keep := r.cfg.Times.ResetGap()
+	if r.leases.MayBeInBatch(s.Shard) || r.leases.TakesNoLeases() && !r.leases.Finished(s.Shard) {
+		keep = r.cfg.Times.Wakefulness()
+	}
+	return now.Sub(timing.Later(r.leases.LastCall(s.Shard), s.LastBack())) > keep
+}

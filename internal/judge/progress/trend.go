@@ -1,0 +1,121 @@
+package progress
+
+// A lag rises while a batch or a burst is worked through, and drops as the next begins. So only its
+// lows show where it goes. This file compares the lows of the latest span with those before it.
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/kclguard/kclguard/internal/judge/timing"
+)
+
+// lowsPerSpan is into how many stretches a span is cut. Each keeps its lowest lag.
+const lowsPerSpan = 5
+
+// noRead stands for the lowest lag of a span in which there was none.
+const noRead = time.Duration(math.MaxInt64)
+
+// trend follows a shard's lag for as long as it is above MaxLag. It outlives a worker, and the
+// times in which a peer has the shard.
+type trend struct {
+	lows        []low // oldest first; the first of all stands alone
+	began       time.Time
+	wasCaughtUp bool          // just before that
+	longestLull time.Duration // between two records, since then
+	behind      bool
+
+	// These are of the last read.
+	readAt   time.Time
+	position time.Time
+}
+
+type low struct {
+	began, at time.Time
+	lag       time.Duration
+}
+
+// note takes in the position at a read.
+func (t *trend) note(position, now time.Time, times timing.Settings) {
+	lag, away := now.Sub(position), now.Sub(t.readAt)
+	moved := position.Sub(t.position)
+	switch {
+	case lag <= times.MaxLag:
+		*t = trend{wasCaughtUp: true}
+	case away > timing.LagMemory && len(t.lows) > 0:
+		*t = trend{}
+		t.add(lag, now)
+	default:
+		if len(t.lows) > 0 && moved > 2*away {
+			t.longestLull = max(t.longestLull, moved)
+		}
+		t.add(lag, now)
+	}
+	t.readAt = now
+	t.position = position
+}
+
+// span is long enough to hold the low of any burst.
+func (t *trend) span() time.Duration {
+	return min(max(timing.LagSpan, t.longestLull+t.longestLull/lowsPerSpan), timing.LagMemory)
+}
+
+func (t *trend) add(lag time.Duration, now time.Time) {
+	t.began = timing.Earlier(t.began, now)
+	if n := len(t.lows); n > 1 && now.Sub(t.lows[n-1].began) < t.span()/lowsPerSpan {
+		if last := &t.lows[n-1]; lag < last.lag {
+			last.lag = lag
+			last.at = now
+		}
+		return
+	}
+	for len(t.lows) > 1 && now.Sub(t.lows[1].at) > 2*timing.LagMemory {
+		t.lows = slices.Delete(t.lows, 0, 1)
+	}
+	t.lows = append(t.lows, low{began: now, at: now, lag: lag})
+}
+
+// lowest returns the lowest lag of the latest span, and of the span before. Where that has none,
+// the last one before it stands in, or else the first of all.
+func (t *trend) lowest(now time.Time) (before, lately time.Duration) {
+	before = t.lows[0].lag
+	lately = noRead
+	beforeAt := t.lows[0].at
+	for _, l := range t.lows[1:] {
+		switch {
+		case now.Sub(l.at) < t.span():
+			lately = min(lately, l.lag)
+		case l.lag < before || now.Sub(beforeAt) > 2*t.span():
+			before = l.lag
+			beforeAt = l.at
+		}
+	}
+	return before, lately
+}
+
+// update decides whether the shard is behind. AtBest is the lag that it would have if the batch in
+// hand ended now.
+func (t *trend) update(atBest time.Duration, now time.Time, times timing.Settings) {
+	if len(t.lows) == 0 {
+		if atBest > times.MaxLag && now.Sub(t.readAt) > times.Hang() { // in one long batch
+			t.add(atBest, now)
+		}
+		return
+	}
+
+	before, lately := t.lowest(now)
+	patience := t.span()
+	if t.wasCaughtUp {
+		patience = times.Lasting()
+	}
+	switch {
+	case t.behind:
+		t.behind = lately >= before-times.LagRecovery()
+	case now.Sub(t.began) < patience:
+	case lately == noRead:
+		t.behind = atBest >= before
+	default:
+		t.behind = lately >= before
+	}
+}
