@@ -90,9 +90,10 @@ const (
 	LeaseDropped
 	Checkpointed
 	CheckpointMissed
-	ShardOpened       // by GetShardIterator or SubscribeToShard
-	ShardNamed        // as a child, by its parent's last read
-	FilteredListEnded // a listing that may have left shards out
+	ShardOpened         // by GetShardIterator or SubscribeToShard
+	ShardNamed          // as a child, by its parent's last read
+	FilteredListEnded   // a listing that may have left shards out
+	SubscriptionDrained // the SDK has read the last of its events
 
 	// These are about a row of another library's table.
 	RowRead

@@ -1,8 +1,8 @@
 package observe
 
 // Replacing a subscription's reader would be a data race, so its events are seen in the
-// HTTP body, as the SDK reads it. The SDK stays one event ahead of the consumer, and
-// stops reading when the consumer does.
+// HTTP body, as the SDK reads it. The SDK stays one event ahead of the consumer, or two in
+// recent versions, and stops reading when the consumer does.
 
 import (
 	"context"
@@ -87,6 +87,13 @@ func (l *listener) emit(e event) {
 	l.observer.emit(&seen)
 }
 
+// end is called at the end of the body.
+func (l *listener) end() {
+	for ; l != nil; l = l.other {
+		l.observer.emit(&fact.Observation{Call: l.call, Shard: l.shard, Outcome: fact.NoOutcome, Event: fact.SubscriptionDrained})
+	}
+}
+
 func tapEvents(stack *middleware.Stack) error {
 	const id = "kclguard events"
 	if stack.ID() != "SubscribeToShard" {
@@ -101,7 +108,7 @@ func tapEvents(stack *middleware.Stack) error {
 		out, metadata, err := next.HandleDeserialize(ctx, in)
 		l, _ := ctx.Value(listenerKey{}).(*listener)
 		if resp, _ := out.RawResponse.(*smithyhttp.Response); err == nil && l != nil && resp != nil && resp.StatusCode == http.StatusOK {
-			resp.Body = newTap(resp.Body, l.observer.cfg.Clock, l.hear)
+			resp.Body = newTap(resp.Body, l.observer.cfg.Clock, l.hear, l.end)
 		}
 		return out, metadata, err
 	}), middleware.After)
@@ -112,13 +119,14 @@ type tap struct {
 	io.ReadCloser
 	clock clock.Clock
 	hear  func(event)
+	atEnd func()
 	frame []byte // so far; it begins with its own length
 	// drained is when no event was last known to wait in the client.
 	drained time.Time
 }
 
-func newTap(body io.ReadCloser, c clock.Clock, hear func(event)) *tap {
-	return &tap{ReadCloser: body, clock: c, hear: hear, drained: c.Now()}
+func newTap(body io.ReadCloser, c clock.Clock, hear func(event), atEnd func()) *tap {
+	return &tap{ReadCloser: body, clock: c, hear: hear, atEnd: atEnd, drained: c.Now()}
 }
 
 const (
@@ -153,6 +161,9 @@ func (t *tap) Read(p []byte) (int, error) {
 		} else {
 			t.frame = append(t.frame[:0], rest...)
 		}
+	}
+	if err != nil {
+		t.atEnd()
 	}
 	return n, err
 }

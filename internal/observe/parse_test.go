@@ -100,7 +100,7 @@ func hear(t *testing.T, body []byte) (heard []event) {
 	passed, err := io.ReadAll(newTap(source, clock.Real(), func(e event) {
 		e.batch.Waited = 0
 		heard = append(heard, e)
-	}))
+	}, func() {}))
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(body, passed), "the body has changed")
 	return heard

@@ -140,7 +140,7 @@ func (b *Book) Observe(s *positions.Shard, o *fact.Observation, essential bool, 
 
 	l := b.track(s)
 	switch o.Event {
-	case fact.NoEvent, fact.ShardListed, fact.ShardNamed:
+	case fact.NoEvent, fact.ShardListed, fact.ShardNamed, fact.SubscriptionDrained:
 	case fact.ShardOpened:
 		change.OpenedBeside = b.KnowsWorker() && l.hold != taken
 	case fact.ShardEnded:

@@ -4,6 +4,7 @@ package positions
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
@@ -20,7 +21,7 @@ type position struct {
 	leftToPeer bool
 
 	inHand batch
-	ahead  batch // the event that the SDK has read while the consumer has the one before
+	ahead  []batch // the events that the SDK has read since, which the consumer may not have yet
 
 	// passed is the furthest that a reader has got, and tries how often the shard was opened since.
 	passed record
@@ -88,7 +89,7 @@ func (p *position) takeFirst(o *fact.Observation, now time.Time) {
 	if p.inHand.records && o.Batch.Oldest > p.inHand.last.arrival { // it begins after the last reader's
 		p.finish()
 	}
-	p.ahead = batch{}
+	p.ahead = p.ahead[:0]
 	p.take(newBatch(o, time.Time{}, now))
 }
 
@@ -99,19 +100,23 @@ func (p *position) takeNext(o *fact.Observation, now time.Time) {
 	p.take(next)
 }
 
-// takeEvent is for a subscription's later events. The SDK reads one as the consumer takes the one
-// before, which shows only that the one before that is finished.
+// readAhead is by how many events an SDK can be ahead of the consumer. Old ones stay within one.
+const readAhead = 2
+
+// takeEvent is for a subscription's later events. The SDK reads one as the consumer takes an earlier
+// one, which shows only that those before that are finished.
 func (p *position) takeEvent(o *fact.Observation, now time.Time) {
-	next := newBatch(o, timing.Later(p.inHand.until, p.ahead.until), now)
-	if p.ahead != (batch{}) {
-		p.finish()
-		p.take(p.ahead)
-		p.ahead = batch{}
+	floor := p.inHand.until
+	if n := len(p.ahead); n > 0 {
+		floor = p.ahead[n-1].until
 	}
-	if p.inHand.records {
-		p.ahead = next
-	} else {
-		p.take(next)
+	p.ahead = append(p.ahead, newBatch(o, floor, now))
+	if len(p.ahead) > readAhead {
+		p.finish()
+	}
+	for len(p.ahead) > 0 && !p.inHand.records {
+		p.take(p.ahead[0])
+		p.ahead = slices.Delete(p.ahead, 0, 1)
 	}
 }
 

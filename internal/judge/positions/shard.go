@@ -81,6 +81,9 @@ func (t *Stream) observe(s *Shard, o *fact.Observation, now time.Time) (news New
 	if o.Event == fact.ShardEnded {
 		s.end(now)
 	}
+	if o.Event == fact.SubscriptionDrained { // the SDK reads on only as the consumer takes an event
+		s.comeBack(now)
+	}
 	return news
 }
 
