@@ -62,13 +62,12 @@ func (t *Stream) Carry(s *Shard, peerUntil, now time.Time) (_ fact.Position, car
 		return fact.Position{}, false
 	}
 
-	oldest := timing.Later(s.furthest, peerUntil).Add(-t.times.Rewind())
 	switch {
 	case s.refused:
 		return fact.Position{}, false
 	case s.caughtUp: // so the restart is made good
 		return fact.Position{}, false
-	case s.checkpoint != "" && s.checkpointAt.After(oldest):
+	case s.checkpoint != "" && s.checkpointAt.After(t.rewindLimit(s, peerUntil)):
 		return fact.After(s.checkpoint), true
 	case s.lastRead.After(peerUntil) && s.lastGiven != "": // the worker has gone back once, and must get on
 		return fact.After(s.lastGiven), true
@@ -103,7 +102,11 @@ func (t *Stream) ResumeTime(s *Shard, peerUntil, now time.Time) time.Time {
 	} else if !s.at.IsZero() {
 		from = timing.Earlier(from, s.at)
 	}
-	readUntil := timing.Later(s.furthest, peerUntil)
-	from = timing.Later(from, readUntil.Add(-t.times.Rewind()))
+	from = timing.Later(from, t.rewindLimit(s, peerUntil))
 	return timing.OnTheWall(from, now).Add(-timing.ClockSkew)
+}
+
+// rewindLimit returns how far back a carried position may go, given the last read of any process.
+func (t *Stream) rewindLimit(s *Shard, peerUntil time.Time) time.Time {
+	return timing.Later(s.furthest, peerUntil).Add(-t.times.Rewind())
 }

@@ -37,10 +37,11 @@ func (r *Rule) Tick(tableFails bool, now time.Time) (census Census) {
 		r.updateFinding(s, now)
 		r.planProbe(s, now)
 		r.checkLapse(s, now)
-		r.count(&census, s, now)
+		reads := r.leases.Reads(s.Shard, now)
+		r.count(&census, s, reads, now)
 
 		switch {
-		case r.leases.Reads(s.Shard, now):
+		case reads:
 			r.checkUnsaved(s, now)
 			open++
 			reading++
@@ -70,8 +71,8 @@ func first(a, b *shard) *shard {
 	return a
 }
 
-func (r *Rule) count(census *Census, s *shard, now time.Time) {
-	if r.leases.Reads(s.Shard, now) {
+func (r *Rule) count(census *Census, s *shard, reads bool, now time.Time) {
+	if reads {
 		census.HoldsShard = census.HoldsShard || r.leases.Holds(s.Shard)
 		census.InBatch = census.InBatch || s.InBatch()
 	} else if r.isAbandoned(s, now) {
@@ -81,13 +82,21 @@ func (r *Rule) count(census *Census, s *shard, now time.Time) {
 		census.Pending = true
 	}
 
-	if r.leases.MayBeInBatch(s.Shard) && s.ReaderMayWork() && now.Sub(s.LastBack()) <= r.cfg.Times.Hang() {
-		census.AtWork = true
-	}
 	if s.HasRival() {
 		census.InDoubt = true
 	}
-	if away := now.Sub(s.LastBack()); away > r.cfg.Times.Overdue() && r.leases.MayBeInBatch(s.Shard) {
+	if r.leases.MayBeInBatch(s.Shard) {
+		r.countBatch(census, s, now)
+	}
+}
+
+// countBatch is for a reader that may be in a batch, with no lease in sight.
+func (r *Rule) countBatch(census *Census, s *shard, now time.Time) {
+	away := now.Sub(s.LastBack())
+	if s.ReaderMayWork() && away <= r.cfg.Times.Hang() {
+		census.AtWork = true
+	}
+	if away > r.cfg.Times.Overdue() {
 		lookedAt, worthwhile := s.LastLook()
 		lastChance := s.LastBack().Add(r.cfg.Times.LastLook())
 		stale := lookedAt.Before(s.LastBack()) || now.Sub(lookedAt) >= timing.ReaderLookInterval
