@@ -180,3 +180,28 @@ func TestWhereAShardWithNoCheckpointIsOpenedAfterARestart(t *testing.T) {
 	})
 	assert.Equal(t, fact.After("7"), at, "or after what the worker could not save")
 }
+
+func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
+	b := newBench(t)
+	deliver := func(age time.Duration) {
+		oldest, newest := b.now.Now().Add(-age).UnixMilli(), b.now.Now().UnixMilli()
+		batch := fact.Batch{Records: true, HasLag: true, Oldest: oldest, Newest: newest}
+		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Delivered, Batch: batch})
+	}
+	subscribe := func() {
+		b.take("a")
+		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed})
+	}
+	subscribe()
+	deliver(0)
+	b.restart()
+	b.look(fact.Lease{Owner: "peer", Timeout: b.now.Now().Add(time.Minute).Format(time.RFC3339)})
+	b.pass(25 * time.Minute)
+
+	subscribe()
+	deliver(25 * time.Minute) // all that has come in the outage, which takes 10 minutes
+	b.pass(5 * time.Second)
+	deliver(0)
+	b.pass(10 * time.Minute)
+	assert.Equal(t, progress.Well, b.finding())
+}

@@ -43,6 +43,7 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 	switch {
 	case lag <= times.MaxLag:
 		*t = trend{wasCaughtUp: true}
+	case moved == 0 && len(t.lows) > 0: // as when the SDK reads events ahead, so the lag has no new low
 	case away > timing.LagMemory && len(t.lows) > 0:
 		*t = trend{}
 		t.add(lag, now)
