@@ -74,6 +74,19 @@ func TestAStuckShardIsNamedWithItsCauseAndItsCure(t *testing.T) {
 	})
 }
 
+func TestAParentIsStuckIfARenewalOutlastsItsReader(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		r.waitForParent(k)
+		k.Release(0)
+		k.Take(0) // the answer to the renewal comes after the release has been sent
+		awstest.NewKCL(t, r.aws, "me").Release(0)
+
+		every(10*time.Second, resetGap+time.Minute, func() { k.Look(0) }) // the child waits
+		assert.Contains(t, r.stuck(), awstest.ShardID(0))
+	})
+}
+
 func TestSuperviseCuresAStuckShard(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
