@@ -133,6 +133,13 @@ func (r *rig) open(shard int, from fact.Position) *cursor {
 	return c
 }
 
+// outsider opens a shard at its start, unseen by the guard.
+func (r *rig) outsider(shard int) *cursor {
+	c, err := openCursor(r.t.Context(), kinesis.NewFromConfig(r.aws), shard, fromStart)
+	require.NoError(r.t, err)
+	return c
+}
+
 func (r *rig) next(c *cursor) []types.Record {
 	records, err := c.next(r.t.Context())
 	require.NoError(r.t, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/kclmodel"
 )
 
@@ -343,4 +344,24 @@ func TestADeniedListingStopsNoWorkerInALongBatch(t *testing.T) {
 			assert.Equal(t, health.Failed, r.state())
 		}, profile)
 	}
+}
+
+func TestReadersThatPileUpBeforeOneRecordAreHung(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "0", "1", "2", "3", "4", "5", "6", "bad")
+		records, err := r.outsider(0).next(t.Context())
+		require.NoError(t, err)
+
+		for _, checkpoint := range records[:6] { // each reader saves one more record, and then hangs
+			assert.NotEqual(t, health.Degraded, r.state())
+			r.startReader(r.open(0, fact.After(*checkpoint.SequenceNumber)), hangingOnBad)
+			pass(170 * time.Second)
+		}
+		assert.Contains(t, r.symptom(health.Hung).Message, "opened again and again")
+
+		r.startReader(r.open(0, fact.After(*records[7].SequenceNumber)), hangingOnBad)
+		pass(time.Minute)
+		assert.Empty(t, r.Status().Problems, "a reader has got past them")
+	}, customCheckpointer)
 }

@@ -17,8 +17,6 @@ type KnownBreach struct {
 // the check binding.
 var Known = []KnownBreach{
 	{Check: FalseAlarm, Situation: SaysFailedAfterKMS, Seed: 1954},
-	// Fan-out readers pile up on one shard, and each gets a record further before it hangs or is replaced.
-	{Check: SilentShard, Situation: OpenedAgain, Consumer: CustomKCL, Seed: 6675},
 	// No position is carried over for a loop, and the backoff can be longer than an orchestrator's.
 	{Check: LostByRestart, Consumer: Loop, Seed: 1993},
 }

@@ -17,11 +17,21 @@ type company struct {
 	knownTwice uint64 // what latest was when an older one last read too
 
 	goroutine   goroutines.ID
-	busy        bool // it has not come back from a batch
+	busy        bool   // it has not come back from a batch
+	lastGot     string // the last record that the SDK has read for it
 	whereabouts whereabouts
 	lookedAt    time.Time
-	// rival was busy when the present goroutine began to read.
-	rival goroutines.ID
+	// rival was busy when the present goroutine began to read, and has not been looked for yet.
+	// laggard is the first rival that was found, for as long as it stays.
+	rival, laggard earlierReader
+}
+
+// earlierReader is one that has not come back from a batch, though another has begun to read.
+type earlierReader struct {
+	goroutine  goroutines.ID
+	lastRecord string // that it has got
+	lastBack   time.Time
+	foundAt    time.Time
 }
 
 // whereabouts is what has become of the goroutine since it last came back.
@@ -35,21 +45,28 @@ const (
 )
 
 // meet takes in the goroutine that begins to read, if a call shows one.
-func (c *company) meet(reader goroutines.ID) {
+func (s *Shard) meet(reader goroutines.ID) {
 	if reader == 0 {
 		return
 	}
-	if c.busy && c.goroutine != reader {
-		c.rival = c.goroutine
+	if s.busy && s.goroutine != reader {
+		s.rival = earlierReader{goroutine: s.goroutine, lastRecord: s.lastGot, lastBack: s.lastRead}
 	}
-	c.goroutine = reader
+	if s.laggard.goroutine == reader {
+		s.laggard = earlierReader{}
+	}
+	s.goroutine = reader
 }
 
 // followChain takes in that of a read. It reports whether that shows a second reader.
 func (c *company) followChain(chain uint64) (readTwice bool) {
 	c.chain = chain
 	c.latest = max(c.latest, chain)
-	if chain == 0 || chain == c.latest || c.knownTwice == c.latest {
+	if chain == 0 || chain == c.latest {
+		return false
+	}
+	c.laggard = earlierReader{} // it may be the one that has come back
+	if c.knownTwice == c.latest {
 		return false
 	}
 	c.knownTwice = c.latest
@@ -58,7 +75,7 @@ func (c *company) followChain(chain uint64) (readTwice bool) {
 
 // hasTwoReaders reports whether an earlier reader was still at work as the present one began, or may have been.
 func (c *company) hasTwoReaders() bool {
-	return c.rival != 0 || c.knownTwice != 0 && c.knownTwice == c.opening
+	return c.HasRival() || c.knownTwice != 0 && c.knownTwice == c.opening
 }
 
 // ReaderWaits reports whether the goroutine that has got the last batch is still there, and does nothing else.
@@ -76,7 +93,16 @@ func (c *company) LastLook() (_ time.Time, worthwhile bool) {
 }
 
 // HasRival reports whether an earlier reader may still be at work.
-func (c *company) HasRival() bool { return c.rival != 0 }
+func (c *company) HasRival() bool { return c.rival.goroutine != 0 }
+
+// Laggard returns when an earlier reader got a batch that no other has got past since, and when it
+// was last found to be still there. Both are zero if there is no such reader.
+func (s *Shard) Laggard() (lastBack, foundAt time.Time) {
+	if !isLater(s.laggard.lastRecord, s.passed.sequenceNumber) {
+		return time.Time{}, time.Time{}
+	}
+	return s.laggard.lastBack, s.laggard.foundAt
+}
 
 // NoteCallers sets the calls since it was last called against the shards' goroutines.
 func (t *Stream) NoteCallers() {
@@ -95,11 +121,11 @@ func (t *Stream) NoteCallers() {
 // have two readers.
 func (t *Stream) NoteGoroutines(found map[goroutines.ID]bool, began time.Time) (readTwice []*Shard) {
 	for _, s := range t.shards {
-		if found[s.rival] && s.knownTwice != s.opening {
+		if found[s.rival.goroutine] && s.knownTwice != s.opening {
 			s.knownTwice = s.opening
 			readTwice = append(readTwice, s)
 		}
-		s.rival = 0
+		s.noteEarlierReaders(found, began)
 
 		if s.goroutine == 0 || !s.lastBack.Before(began) {
 			continue
@@ -112,4 +138,15 @@ func (t *Stream) NoteGoroutines(found map[goroutines.ID]bool, began time.Time) (
 		}
 	}
 	return readTwice
+}
+
+func (s *Shard) noteEarlierReaders(found map[goroutines.ID]bool, began time.Time) {
+	if lastBack, _ := s.Laggard(); lastBack.IsZero() || !found[s.laggard.goroutine] {
+		s.laggard = s.rival
+	}
+	s.rival = earlierReader{}
+	s.laggard.foundAt = began
+	if !found[s.laggard.goroutine] {
+		s.laggard = earlierReader{}
+	}
 }

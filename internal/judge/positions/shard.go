@@ -152,6 +152,7 @@ func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) 
 	s.lastGiven = cmp.Or(s.inHand.last.sequenceNumber, s.lastGiven)
 	s.caughtUp = s.caughtUp || now.Sub(s.AfterBatch()) <= timing.ClockSkew
 	s.busy = s.inBatch
+	s.lastGot = cmp.Or(o.Batch.Last, s.lastGot)
 	s.sawTip = s.sawTip || now.Sub(s.at) <= t.times.Hang()
 	s.lastRead = now
 	s.lastRecord = cmp.Or(o.Batch.Last, s.lastRecord)

@@ -62,6 +62,9 @@ func (r *Rule) examine(s *shard, now time.Time) (_ Finding, since time.Time) {
 	if r.repeated(s, now) {
 		return Repeated, s.Tries().First
 	}
+	if lastBack, foundAt := s.Laggard(); foundAt.Sub(lastBack) > r.cfg.Times.Hang() && !r.leases.IsPeers(s.Shard) {
+		return Repeated, lastBack
+	}
 	if !r.isOpen(s, now) && !r.readerGone(s, now) {
 		s.clocks = clocks{}
 		return Well, now

@@ -82,7 +82,9 @@ func (r *Rule) count(census *Census, s *shard, reads bool, now time.Time) {
 		census.Pending = true
 	}
 
-	if s.HasRival() {
+	lastBack, foundAt := s.Laggard()
+	laggardMayHang := !lastBack.IsZero() && now.Sub(lastBack) > r.cfg.Times.Hang()
+	if s.HasRival() || laggardMayHang && now.Sub(foundAt) >= timing.ReaderLookInterval {
 		census.InDoubt = true
 	}
 	if r.leases.MayBeInBatch(s.Shard) {
