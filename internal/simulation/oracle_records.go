@@ -62,7 +62,11 @@ func (k *worker) judgeBatch(s *shard, b kclmodel.Batch) {
 }
 
 func (k *worker) noteReplay(s *shard, first int) {
-	if k.Consumer == CustomKCL && s.records[k.met(s).lastFirst].put-s.records[first].put < farBack {
+	unconfirmed := k.met(s).lastFirsts[0]
+	if k.fanOut() { // no call shows that a consumer has taken the events which the SDK has read ahead
+		unconfirmed = slices.Min(k.met(s).lastFirsts[:])
+	}
+	if k.Consumer == CustomKCL && s.records[unconfirmed].put-s.records[first].put < farBack {
 		k.waive(BatchUnconfirmed)
 	} else {
 		k.owed[replayedRecords] = 1

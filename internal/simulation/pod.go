@@ -61,7 +61,8 @@ type acquaintance struct {
 	newest       int // the newest record that it has finished, or noRecord
 	// peerOpened is set if another process has opened it since this one last read it.
 	peerOpened bool
-	lastFirst  int // the first record of its last batch
+	// lastFirsts are the first records of its last batches, the latest first.
+	lastFirsts [3]int
 	// promised is the earliest that a carried position may be until it gets a record, or never.
 	promised time.Duration
 	// stoppedAsStuck is set from a stop for the shard until anybody reads it.

@@ -98,10 +98,10 @@ func (k *worker) noteAcquaintance(s *shard, b kclmodel.Batch) {
 	met.firstRead = min(met.firstRead, now)
 	met.lastRead = now
 	if len(b.Records) > 0 {
-		met.lastFirst = indexOf(b.Records[0])
+		met.lastFirsts = [3]int{indexOf(b.Records[0]), met.lastFirsts[0], met.lastFirsts[1]}
 		met.promised = never
 	}
-	if s.reached >= len(s.records) || len(b.Records) > 0 && met.lastFirst+len(b.Records) == len(s.records) {
+	if s.reached >= len(s.records) || len(b.Records) > 0 && met.lastFirsts[0]+len(b.Records) == len(s.records) {
 		k.reading(s).caughtUp = true
 	}
 	met.peerOpened = false
