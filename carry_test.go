@@ -26,7 +26,10 @@ type restartable struct {
 	r *rig
 }
 
+// restartable also gives the rig one shard, with a record every minute.
 func (r *rig) restartable() *restartable {
+	r.onBackend(1)
+	r.feed(time.Minute, 1)
 	w, built := &restartable{r: r}, 0
 	r.background(func(ctx context.Context) error {
 		return r.Supervise(ctx, r.aws, func(cfg aws.Config) (kclguard.Worker, error) {
@@ -61,8 +64,6 @@ func (w *restartable) ageAtLatest() time.Duration {
 
 func TestACarriedPositionAgesWhileAPeerHasTheShard(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.onBackend(1)
-		r.feed(time.Minute, 1)
 		w := r.restartable()
 		w.ageAtLatest()
 		w.restart()
@@ -77,8 +78,6 @@ func TestACarriedPositionAgesWhileAPeerHasTheShard(t *testing.T) {
 
 func TestTheOldWorkersNameIsNoPeer(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.onBackend(1)
-		r.feed(time.Minute, 1)
 		w := r.restartable()
 		w.Take(0)
 		c := r.open(0, atLatest)
@@ -95,8 +94,6 @@ func TestTheOldWorkersNameIsNoPeer(t *testing.T) {
 
 func TestNothingIsCarriedOnceTheNewWorkerHasCaughtUp(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.onBackend(1)
-		r.feed(time.Minute, 1)
 		w := r.restartable()
 		w.ageAtLatest()
 		w.restart()
@@ -111,8 +108,6 @@ func TestNothingIsCarriedOnceTheNewWorkerHasCaughtUp(t *testing.T) {
 
 func TestASequenceNumberThatIsRefusedIsNotCarriedAgain(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.onBackend(1)
-		r.feed(time.Minute, 1)
 		w := r.restartable()
 		w.ageAtLatest()
 		allow := r.iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}, Status: 500})

@@ -81,7 +81,7 @@ func (j *Judge) Observe(o *fact.Observation) {
 	now := j.Clock.Now()
 	j.wake(now)
 
-	own := j.Owns(o.Call)
+	own, role := j.Owns(o.Call), j.Role(o.Call)
 	if !o.Probe {
 		j.progress.Sight(o, own)
 	}
@@ -89,14 +89,14 @@ func (j *Judge) Observe(o *fact.Observation) {
 	case o.Outcome == fact.Untraced:
 		j.stream.CountUntracedRead(now)
 	case o.Event == fact.LeaseProbed:
-		j.followShard(o, now)
+		j.followShard(o, role, now)
 	case !own && o.Call.IsStreamRead() && j.IgnoreOtherStreams:
 		// This is another consumer's business, on clients that it shares with this one.
 	case !own || o.Probe:
-		j.checkAccess(nil, o, now)
+		j.checkAccess(nil, o, role, now)
 	default:
-		s := j.followShard(o, now)
-		j.checkAccess(s, o, now)
+		s := j.followShard(o, role, now)
+		j.checkAccess(s, o, role, now)
 	}
 }
 
@@ -110,9 +110,9 @@ func (j *Judge) counts(o *fact.Observation) bool {
 
 // followShard hands a call to the leases, the positions and the progress rule. It returns the
 // shard that the call was about, or nil.
-func (j *Judge) followShard(o *fact.Observation, now time.Time) *positions.Shard {
+func (j *Judge) followShard(o *fact.Observation, role lockout.Role, now time.Time) *positions.Shard {
 	s := j.stream.Track(o.Shard)
-	change := j.leases.Observe(s, o, j.Role(o.Call) == lockout.Essential, now)
+	change := j.leases.Observe(s, o, role == lockout.Essential, now)
 	news := j.stream.Observe(s, o, now)
 	if s != nil {
 		j.progress.Observe(s, o, change, news, now)
@@ -154,12 +154,12 @@ func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) 
 }
 
 // checkAccess hands a call's outcome to the lock-out rule. S may be nil.
-func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, now time.Time) {
+func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role lockout.Role, now time.Time) {
 	if o.Outcome == fact.NoOutcome {
 		return
 	}
 	w := j.describeWorker()
-	w.Routine = j.leases.IsRoutine(s, o, j.Role(o.Call) == lockout.Discovery)
+	w.Routine = j.leases.IsRoutine(s, o, role == lockout.Discovery)
 	w.HandsOver = j.leases.IsHandOver(s, o)
 	if s != nil {
 		w.OtherSubscriptions = j.stream.Reads().Subscriptions - s.Subscriptions()

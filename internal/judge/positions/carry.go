@@ -50,7 +50,7 @@ func (t *Stream) MayCarryBlindly(s *Shard, now time.Time) bool {
 	if s.lastRead.IsZero() {
 		return !t.carrying || t.IsResuming(now)
 	}
-	return now.Sub(s.lastBack) <= t.times.Hang()+t.times.Resuming()
+	return now.Sub(s.lastBack) <= t.times.BlindCarry()
 }
 
 // Carry is called as a worker is about to open a shard at LATEST, for want of a checkpoint. It

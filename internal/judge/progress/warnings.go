@@ -48,7 +48,7 @@ type habit struct {
 
 // recurs notes one more time, and reports whether that makes it a habit.
 func (h *habit) recurs(now time.Time) bool {
-	if now.Sub(h.last) > timing.Habit/(timesToWarn-1) {
+	if now.Sub(h.last) > timing.HabitGap {
 		*h = habit{}
 	}
 	h.count++

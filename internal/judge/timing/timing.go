@@ -42,8 +42,8 @@ const (
 	FarBack = 20 * time.Minute
 	// Unsaved is how long records may go without a checkpoint.
 	Unsaved = time.Hour
-	// Habit is the time within which three signs of a second reader are no chance.
-	Habit = time.Hour
+	// HabitGap is how close together signs of a second reader must be, to be no chance.
+	HabitGap = 30 * time.Minute
 	// SlowStart is a wait for a shard's first reader that the operator must know of.
 	SlowStart = 10 * time.Minute
 )
@@ -96,6 +96,10 @@ func (s Settings) Resuming() time.Duration { return s.Lasting() }
 // Rewind is how far a carried position goes back before the last read. Older records were in a
 // batch that has ended.
 func (s Settings) Rewind() time.Duration { return s.Hang() }
+
+// BlindCarry is for how long after its last read a shard's position is carried over, where nothing
+// shows that a peer has had it. That allows for the last batch, and for the new worker's start.
+func (s Settings) BlindCarry() time.Duration { return s.Hang() + s.Resuming() }
 
 // LeaseGrace is how long after its timeout a peer's lease still counts as live. A fan-out reader
 // renews only between batches. The reset gap comes off, since an unread shard must then still last.
