@@ -192,6 +192,7 @@ func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
 		b.take("a")
 		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed})
 	}
+	b.list("a")
 	subscribe()
 	deliver(0)
 	b.restart()
