@@ -80,9 +80,12 @@ func TestAParentIsStuckIfARenewalOutlastsItsReader(t *testing.T) {
 		r.waitForParent(k)
 		k.Release(0)
 		k.Take(0) // the answer to the renewal comes after the release has been sent
-		awstest.NewKCL(t, r.aws, "me").Release(0)
+		poll := func() { k.Look(0) } // as the child waits
 
-		every(10*time.Second, resetGap+time.Minute, func() { k.Look(0) }) // the child waits
+		every(10*time.Second, resetGap+time.Minute, poll)
+		assert.Contains(t, r.stuck(), awstest.ShardID(0))
+		awstest.NewKCL(t, r.aws, "me").Release(0) // it may reach the table last
+		every(10*time.Second, time.Minute, poll)
 		assert.Contains(t, r.stuck(), awstest.ShardID(0))
 	})
 }

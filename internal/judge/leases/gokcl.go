@@ -67,9 +67,6 @@ func (b *Book) mix() {
 }
 
 func (b *Book) read(s *positions.Shard, l *lease, item fact.Lease, now time.Time) Change {
-	if item.Owner == "" {
-		l.hold = l.hold.afterSeenFree()
-	}
 	change := b.see(l, item, now)
 	// A child that polls its parent's lease tells the worker nothing.
 	polledByChild := b.Awaited(s) && (b.isWorker(item.Owner) || b.isWorker(l.believed))

@@ -47,11 +47,3 @@ func (h hold) afterFailedRead(subscribed bool) hold {
 }
 
 func (hold) afterRelease() hold { return away }
-
-// afterSeenFree is for a renewal that was still under way as its reader ended, and so was no taking.
-func (h hold) afterSeenFree() hold {
-	if h == taken {
-		return away
-	}
-	return h
-}

@@ -98,10 +98,11 @@ func (b *Book) WaitsForParent(s *positions.Shard) bool {
 	return s.AnyParent(func(parent *positions.Shard) bool { return parent.Known() && !b.Done(parent) })
 }
 
-// Awaited reports whether the worker has a child of the shard that it cannot read yet, and not
-// the shard itself.
+// Awaited reports whether the worker has a child of the shard that it cannot read yet, and no
+// reader for the shard itself. It may have the lease, from a renewal that has outlasted the reader.
 func (b *Book) Awaited(s *positions.Shard) bool {
-	return b.of(s).hold == away && s.AnyChild(func(child *positions.Shard) bool { return b.of(child).hold == taken })
+	hold := b.of(s).hold
+	return (hold == away || hold == taken) && s.AnyChild(func(child *positions.Shard) bool { return b.of(child).hold == taken })
 }
 
 // BelievesItOwns reports whether the worker takes the shard for its own, and so will not try to take it.
