@@ -206,3 +206,19 @@ func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
 	b.pass(10 * time.Minute)
 	assert.Equal(t, progress.Well, b.finding())
 }
+
+func TestOneStepBackIsNoTrend(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.open("a")
+	b.read("a", 0)
+	b.pass(14 * time.Minute)
+	b.read("a", 14*time.Minute)
+	b.pass(2 * time.Minute)
+	b.read("a", 15*time.Minute+time.Second)
+
+	b.open("a")
+	b.tell(fact.Observation{Call: reads, Shard: "a", Chain: 1, Batch: fact.Batch{Records: true, HasLag: true, Lag: 45 * time.Minute}})
+	b.pass(10 * time.Minute)
+	assert.Equal(t, progress.Well, b.finding())
+}

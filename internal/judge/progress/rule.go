@@ -217,7 +217,11 @@ func (r *Rule) follows(s *shard, now time.Time) bool {
 func (r *Rule) updateTrend(s *shard, now time.Time) {
 	switch {
 	case r.follows(s, now):
-		s.trend.update(now.Sub(s.AfterBatch()), now, r.cfg.Times)
+		atBest := now.Sub(s.AfterBatch())
+		if s.InBatch() {
+			s.trend.noteBatch(atBest, now, r.cfg.Times)
+		}
+		s.trend.update(atBest, now, r.cfg.Times)
 	case !s.Position().IsZero() && r.leases.NobodyHasMoved(s.Shard): // an outage is no trend
 		s.trend = trend{}
 	}

@@ -48,6 +48,9 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 		*t = trend{}
 		t.add(lag, now)
 	default:
+		if moved < 0 || away > times.Hang() { // a replay or an outage is one step, and no trend
+			t.wasCaughtUp = false
+		}
 		if len(t.lows) > 0 && moved > 2*away {
 			t.longestLull = max(t.longestLull, moved)
 		}
@@ -55,6 +58,13 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 	}
 	t.readAt = now
 	t.position = position
+}
+
+// noteBatch begins a trend in one long batch, which has no read to begin it.
+func (t *trend) noteBatch(atBest time.Duration, now time.Time, times timing.Settings) {
+	if len(t.lows) == 0 && atBest > times.MaxLag && now.Sub(t.readAt) > times.Hang() {
+		t.add(atBest, now)
+	}
 }
 
 // span is long enough to hold the low of any burst.
@@ -99,9 +109,6 @@ func (t *trend) lowest(now time.Time) (before, lately time.Duration) {
 // hand ended now.
 func (t *trend) update(atBest time.Duration, now time.Time, times timing.Settings) {
 	if len(t.lows) == 0 {
-		if atBest > times.MaxLag && now.Sub(t.readAt) > times.Hang() { // in one long batch
-			t.add(atBest, now)
-		}
 		return
 	}
 
