@@ -146,6 +146,25 @@ func TestAPositionIsCarriedUnderACustomCheckpointer(t *testing.T) {
 	}, customCheckpointer)
 }
 
+func TestACarriedPositionAgesUnderACustomCheckpointer(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.feed(time.Minute, 1)
+		r.superviseLoop(func(ctx context.Context, _ aws.Config) error { <-ctx.Done(); return nil })
+		r.next(r.open(0, atLatest))
+		every(time.Minute, 8*time.Hour, r.listShards) // while a peer has the shard
+		r.lockOut()
+		pass(time.Minute)
+
+		c := r.open(0, atLatest)
+		var records []types.Record
+		for len(records) == 0 {
+			records = r.next(c)
+		}
+		assert.InDelta(t, maxBatchTime, time.Since(*records[0].ApproximateArrivalTimestamp), float64(2*time.Minute))
+	}, customCheckpointer)
+}
+
 func TestAGapBeforeAChildsCarriedPositionIsWarnedOf(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onBackend(1)

@@ -127,9 +127,13 @@ func (b *Book) IsPeers(s *positions.Shard) bool {
 	return l.claim == peers || l.hold == away && b.PeerHas(s)
 }
 
-// PeerHadUntil returns when another process last had the shard's lease, or zero.
+// PeerHadUntil returns when another process last had the shard's lease, or zero. With the leases out
+// of sight, a peer is taken to have had a shard that this process had long left.
 func (b *Book) PeerHadUntil(s *positions.Shard, now time.Time) time.Time {
 	until := b.of(s).peerUntil
+	if b.AreOutOfSight() && s.WasOpened() {
+		until = s.LeftUntil()
+	}
 	if until.After(now) {
 		return now
 	}

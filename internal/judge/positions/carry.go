@@ -27,9 +27,21 @@ type restart struct {
 func (t *Stream) Interrupt(began, now time.Time) {
 	if t.fallbackStart.IsZero() || t.resumed && !t.IsResuming(now) {
 		t.fallbackStart = timing.Later(now.Add(-t.times.Rewind()), began.Add(timing.ClockSkew))
+		t.noteLeftShards(now)
 	}
 	t.resumed = false
 }
+
+func (t *Stream) noteLeftShards(now time.Time) {
+	for _, s := range t.shards {
+		if now.Sub(s.lastActive) > t.times.BlindCarry() {
+			s.leftUntil = now
+		}
+	}
+}
+
+// LeftUntil returns when a worker was last interrupted that had long stopped reading the shard, or zero.
+func (s *Shard) LeftUntil() time.Time { return s.leftUntil }
 
 // IsResuming reports whether the worker follows an interrupted one, and may still be taking its shards up.
 func (t *Stream) IsResuming(now time.Time) bool {

@@ -30,7 +30,8 @@ type history struct {
 	checkpointAt time.Time
 
 	firstLatest time.Time // when a worker first opened it at LATEST
-	refused     bool      // Kinesis has refused every position that can be carried over
+	leftUntil   time.Time
+	refused     bool // Kinesis has refused every position that can be carried over
 }
 
 // reader is what the present worker has shown of a shard.
