@@ -83,6 +83,9 @@ func (k *worker) earliestCarry(s *shard) time.Duration {
 			from = min(k.now()-k.lag(s), s.lastBatch)
 		}
 	}
+	if k.Consumer == CustomKCL { // nothing shows it that a peer has read on since it was stopped
+		from = min(from, k.firstStop-k.batchLimit()-2*retake)
+	}
 	return from - k.batchLimit() - max(k.Burst, k.Gap) - checkpointTimer
 }
 

@@ -191,7 +191,7 @@ func (w *world) checkFallingBehind(s *shard) {
 		met.seesBehind = min(met.seesBehind, w.now())
 		switch {
 		case w.since(met.seesBehind) <= flicker:
-		case w.howBehind() == InReplays && w.hasLongBatches():
+		case w.lagIsCoarse(s):
 			w.waive(CoarseLag)
 		default:
 			w.violate(SilentLag, w.howBehind(), fmt.Sprintf("%s is %v behind, and pod %d is %s", s.id, w.lag(s).Round(time.Second), p.index, p.stats.State))
@@ -202,10 +202,20 @@ func (w *world) checkFallingBehind(s *shard) {
 // CoarseLag is for a lag that saws up and down inside batches. A guard sees it only at each read.
 const CoarseLag BlindSpot = "batches were too long to show where a lag went, under bursts or replays"
 
-// hasLongBatches reports whether a batch can outlast its iterator.
-func (w *world) hasLongBatches() bool {
-	return time.Duration(w.Worker.MaxRecords)*max(w.PerRecord, w.slowRecord())+w.Batch > 5*time.Minute
+// lagIsCoarse reports whether the lag saws inside batches, by more than its lows have changed.
+func (w *world) lagIsCoarse(s *shard) bool {
+	replays := w.Checkpoints != EachBatch && w.hasLongBatches() // what has no checkpoint comes again
+	before, lately, _ := s.lowestLags()
+	hidden := w.howBehind() == InReplays && replays || (lately-before).Abs() < w.longestBatch()
+	return (w.Burst > 0 || replays) && hidden && w.lag(s) > maxLag
 }
+
+func (w *world) longestBatch() time.Duration {
+	return time.Duration(w.Worker.MaxRecords)*max(w.PerRecord, w.slowRecord()) + w.Batch
+}
+
+// hasLongBatches reports whether a batch can outlast its iterator.
+func (w *world) hasLongBatches() bool { return w.longestBatch() > 5*time.Minute }
 
 func (w *world) howBehind() Situation {
 	switch {

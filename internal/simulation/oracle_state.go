@@ -124,12 +124,11 @@ func (p *process) checkDegraded() {
 		}
 		// Every client here is wrapped, so unwatched is never true.
 		excused := p.since(unwellAt) <= settled && !p.untouched() && problem.Symptom != health.Unwatched
-		sawsInBatches := p.Burst > 0 || p.Checkpoints != EachBatch // what has no checkpoint comes again
 		switch {
 		case excused:
 		case problem.Symptom == health.Unread && problem.Shard != "" && p.cannotSeeThePeer(p.shard(problem.Shard)):
 			p.waive(PeerUnseen)
-		case problem.Symptom == health.Behind && p.hasLongBatches() && sawsInBatches && p.lag(p.shard(problem.Shard)) > maxLag:
+		case problem.Symptom == health.Behind && p.lagIsCoarse(p.shard(problem.Shard)):
 			p.waive(CoarseLag)
 		default:
 			p.violate(FalseAlarm, situation, fmt.Sprintf("pod %d says: %s", p.index, problem.Message))

@@ -244,5 +244,6 @@ func (k *worker) triesInVain(f Fault) bool {
 			return true
 		}
 	}
-	return k.idleFor() >= threshold || f.isKMS() && k.starvedFor() >= threshold
+	// Only a read with records shows that KMS allows some. A batch from before the denial does not.
+	return k.idleFor() >= threshold || f.isKMS() && k.since(k.gotRecords) >= threshold
 }

@@ -78,6 +78,7 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 	default:
 		first := indexOf(b.Records[0])
 		s.reached = max(s.reached, first+len(b.Records))
+		k.gotRecords = now
 		k.reading(s).askedForLatest = false
 		k.reading(s).unsavedSince = min(k.reading(s).unsavedSince, now)
 		k.result.Fingerprint += hash(fmt.Append(nil, now.Round(time.Millisecond), k.name, s.id, first))

@@ -30,6 +30,7 @@ type worker struct {
 	lastCall   time.Duration
 	lastBatch  time.Duration // when it last got one, or was last at work on one
 	lastRecord time.Duration // the same, for a batch that was not empty
+	gotRecords time.Duration // when it last got such a batch
 	lastOpened time.Duration // when it last turned to another shard
 	// lastSearch is when it last looked at a lease that it could hope to take.
 	lastSearch time.Duration
@@ -76,6 +77,7 @@ func (p *process) newWorker(awsCfg aws.Config) *worker {
 		readings:     map[*shard]*reading{},
 		lastBatch:    p.now(),
 		lastRecord:   p.now(),
+		gotRecords:   p.now(),
 		lastOpened:   p.now(),
 		lastSearch:   p.now(),
 		refusedSince: map[string]time.Duration{},
