@@ -365,3 +365,21 @@ func TestReadersThatPileUpBeforeOneRecordAreHung(t *testing.T) {
 		assert.Empty(t, r.Status().Problems, "a reader has got past them")
 	}, customCheckpointer)
 }
+
+func TestACrashLoopStaysHungThroughItsBackoff(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "bad")
+		r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {
+			c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, fromStart)
+			if err != nil {
+				return err
+			}
+			err = c.drain(ctx, endingOnBad)
+			rest(ctx, 3*time.Minute)
+			return errors.Join(err, errors.New("the record is refused"))
+		})
+		pass(30 * time.Minute)
+		every(time.Second, 10*time.Minute, func() { r.symptom(health.Hung) })
+	}, generic, func(c *kclguard.Config) { c.MaxBatchTime = 3 * time.Minute })
+}

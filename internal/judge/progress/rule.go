@@ -98,7 +98,8 @@ const triesToRepeat = 3
 
 func (r *Rule) repeated(s *shard, now time.Time) bool {
 	tries, hang := s.Tries(), r.cfg.Times.Hang()
-	goesOn := now.Sub(tries.Last) <= hang && !r.leases.IsPeers(s.Shard) && !r.leases.MarkedFinished(s.Shard)
+	recent := now.Sub(tries.Last) <= r.cfg.Times.NextTry(r.leases.NeverShares())
+	goesOn := recent && !r.leases.IsPeers(s.Shard) && !r.leases.MarkedFinished(s.Shard)
 	return tries.Count >= triesToRepeat && !tries.First.IsZero() && now.Sub(tries.First) > hang && goesOn
 }
 

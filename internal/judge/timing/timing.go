@@ -80,6 +80,15 @@ func (s Settings) Lasting() time.Duration { return 2 * s.ResetGap() }
 // durations below that use it follow from that.
 func (s Settings) Hang() time.Duration { return s.MaxBatchTime }
 
+// NextTry is how soon a shard that gets no further must be opened again, for that to count as going
+// on. A consumer that is alone also gets time for its backoff, since no peer can have moved the shard.
+func (s Settings) NextTry(alone bool) time.Duration {
+	if alone {
+		return s.Hang() + s.Lasting()
+	}
+	return s.Hang()
+}
+
 // Idle is how long a consumer may read no shard at all. Every shard may be in a batch.
 func (s Settings) Idle() time.Duration { return s.Hang() }
 
