@@ -30,6 +30,9 @@ type Failure struct {
 	Symptom health.Symptom `json:"symptom,omitempty"`
 	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Stack and SequenceNumber are those of a [health.Problem], for a hung shard.
+	Stack          string `json:"stack,omitempty"`
+	SequenceNumber string `json:"sequence_number,omitempty"`
 
 	// Diagnosis holds the call, AWS's answer and the remedy.
 	diagnosis.Diagnosis
@@ -50,22 +53,34 @@ func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failu
 		p.Remedy += symptom.Gap(r.judge.Exposed())
 	}
 	return &Failure{
-		Stream:    r.stream,
-		Since:     p.Since,
-		Stalled:   verdict.Stalled,
-		Stuck:     p.Stuck,
-		Shard:     p.Shard,
-		Symptom:   p.Symptom,
-		ExpiresAt: p.ExpiresAt,
-		Diagnosis: p.Diagnosis,
-		call:      verdict.Streak.Call,
-		role:      p.Role,
-		err:       verdict.Streak.Err,
+		Stream:         r.stream,
+		Since:          p.Since,
+		Stalled:        verdict.Stalled,
+		Stuck:          p.Stuck,
+		Shard:          p.Shard,
+		Symptom:        p.Symptom,
+		ExpiresAt:      p.ExpiresAt,
+		Stack:          p.Stack,
+		SequenceNumber: p.SequenceNumber,
+		Diagnosis:      p.Diagnosis,
+		call:           verdict.Streak.Call,
+		role:           p.Role,
+		err:            verdict.Streak.Err,
 	}
 }
 
 func (f *Failure) problem() health.Problem {
-	return health.Problem{Diagnosis: f.Diagnosis, Role: f.role, Since: f.Since, Shard: f.Shard, Stuck: f.Stuck, Symptom: f.Symptom, ExpiresAt: f.ExpiresAt}
+	return health.Problem{
+		Diagnosis:      f.Diagnosis,
+		Role:           f.role,
+		Since:          f.Since,
+		Shard:          f.Shard,
+		Stuck:          f.Stuck,
+		Symptom:        f.Symptom,
+		ExpiresAt:      f.ExpiresAt,
+		Stack:          f.Stack,
+		SequenceNumber: f.SequenceNumber,
+	}
 }
 
 // curedByStarting reports whether a new worker that starts has disproved the failure.

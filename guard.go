@@ -110,11 +110,17 @@ func (g *Guard) Status() health.Status { return g.reporter.status(mostProblems) 
 // Shards describes each unfinished shard of the stream, in the order of their IDs.
 func (g *Guard) Shards() []health.Shard {
 	shards := []health.Shard{}
+	stacks := 0
 	for _, row := range g.judge.Rows() {
-		shards = append(shards, health.Shard{
+		shard := health.Shard{
 			Shard: redact.Text(row.Shard), State: health.ShardState(row.State), Owner: redact.Text(row.Owner),
 			LagSeconds: row.LagSeconds, LastRead: row.LastRead, UnsavedSince: row.UnsavedSince,
-		})
+		}
+		if row.Stack != nil && stacks < mostProblems {
+			shard.Stack = row.Stack.Text
+			stacks++
+		}
+		shards = append(shards, shard)
 	}
 	return shards
 }

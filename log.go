@@ -42,7 +42,8 @@ func (r *reporter) logBeginning(p *problem) {
 	if p.Symptom == "" {
 		r.logProblem(slog.LevelWarn, message, p.Problem)
 	} else {
-		r.logOfShard(slog.LevelWarn, message, attrsOf(p.Problem)...)
+		stack := present(slog.String("stack", p.Stack)) // it is long, so no later line repeats it
+		r.logOfShard(slog.LevelWarn, message, append(attrsOf(p.Problem), stack...)...)
 	}
 }
 
@@ -125,7 +126,7 @@ func attrsOf(p health.Problem) []slog.Attr {
 		slog.String("code", p.Code), slog.String("message", p.Message), slog.String("request_id", p.RequestID),
 		slog.String("principal", p.Principal), slog.String("action", p.Action), slog.String("resource", p.Resource),
 		slog.String("policy_type", p.PolicyType), slog.String("policy_arn", p.PolicyARN), slog.Bool("explicit_deny", p.ExplicitDeny),
-		slog.String("remedy", p.Remedy),
+		slog.String("sequence_number", p.SequenceNumber), slog.String("remedy", p.Remedy),
 	)
 }
 

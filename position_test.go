@@ -106,7 +106,7 @@ func TestEventsThatWaitInTheClientCountAsLag(t *testing.T) {
 			age := time.Since(time.Unix(inHand.Load(), 0))
 			require.Greater(t, age, 40*time.Minute)
 			assert.InDelta(t, age.Seconds(), *r.Status().Progress.LagSeconds, 60)
-			r.symptom(health.Behind)
+			assert.Greater(t, figure(t, `(\d+)% of the time goes into the record processor`, r.symptom(health.Behind).Message), 90)
 		}, generic)
 	}
 }

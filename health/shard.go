@@ -36,4 +36,7 @@ type Shard struct {
 	LastRead   time.Time `json:"last_read,omitzero"`
 	// UnsavedSince is when the worker got its oldest records with no checkpoint after them.
 	UnsavedSince time.Time `json:"unsaved_since,omitzero"`
+	// Stack is that of a [Problem]. It is there once the reader has stayed away for 5 minutes, or
+	// half of MaxBatchTime if that is less, and so before the shard is hung. Only the first 20 have one.
+	Stack string `json:"stack,omitempty"`
 }

@@ -31,6 +31,14 @@ func main() {
 	}
 }
 
+// database is what the first shard's processor needs.
+var database sync.RWMutex
+
+func saveOrders() {
+	database.RLock()
+	defer database.RUnlock()
+}
+
 func run() error {
 	backend := guardtest.NewBackend()
 	backend.AddStream("orders", 2)
@@ -46,13 +54,11 @@ func run() error {
 	defer guard.Close()
 
 	var records atomic.Int64
-	var database sync.RWMutex // the first shard's processor needs it
 	consumer := kclmodel.New(guard.Wrap(backend.Config()), kclmodel.Config{
 		Stream: "orders", LeaseTable: "orders-app", WorkerID: "demo", FromStart: true, Sync: pace, Idle: pace,
 		Process: func(batch kclmodel.Batch) {
 			if batch.Shard == "shardId-000000000000" {
-				database.RLock()
-				defer database.RUnlock()
+				saveOrders()
 			}
 			records.Add(int64(len(batch.Records)))
 			batch.Save()

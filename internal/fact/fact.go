@@ -27,6 +27,9 @@ const (
 // InUse is the code with which Kinesis ends a subscription that another has taken over.
 const InUse = "ResourceInUseException"
 
+// ExpiredIterator is the code of a read that comes too long after the last.
+const ExpiredIterator = "ExpiredIteratorException"
+
 // Call is an operation on a resource. It converts to a detector.Call.
 type Call struct{ Service, Operation, Name, Index string }
 
@@ -122,6 +125,8 @@ type Observation struct {
 	Parents [2]string // of ShardListed and ShardNamed
 	Closed  bool      // of ShardListed
 
+	// Took is how long a read has waited for its answer, or the SDK for an event.
+	Took time.Duration
 	// Chain counts up with each opening of a shard. A read or an event has that of the opening which led to it.
 	Chain uint64
 	// Reader has made a chain's first read, or has subscribed.
@@ -178,7 +183,10 @@ type Batch struct {
 	Waited time.Duration
 	// Oldest and Newest are when the first and the last record arrived, in Unix milliseconds, if known.
 	Oldest, Newest int64
-	Last           string // the sequence number of the last record, if known
+	// First and Last are their sequence numbers, if known.
+	First, Last string
+	// FullAt is the read's limit, if it has returned that many records and could have asked for more.
+	FullAt int
 }
 
 // Position is a place in a shard, in the terms of GetShardIterator.

@@ -1,4 +1,4 @@
-// Package goroutines tells whether the goroutine that has read a shard is still there.
+// Package goroutines tells whether the goroutine that has read a shard is still there, and where it waits.
 //
 // A dump of all stacks would show that, but stops a large program for a long time. The goroutine
 // profile does not, but names no goroutine. So a reader gets a pprof label, which the profile shows.
@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"iter"
 	"regexp"
 	"runtime"
 	"runtime/pprof"
@@ -50,25 +51,53 @@ func startOf(stack []uintptr) uintptr {
 	return runtime.FuncForPC(stack[n-2] - 1).Entry()
 }
 
-// markedStack matches the first two lines of an entry of the profile: its stack, and its labels.
-var markedStack = regexp.MustCompile(`(?m)^\d+ @ (.*)\n# labels: .*"` + labelKey + `":"(\d+)/(\w+)"`)
+// mark matches what Mark has put among an entry's labels.
+var mark = regexp.MustCompile(`"` + labelKey + `":"(\d+)/(\w+)"`)
 
-// Marked returns the marked goroutines that have not ended. It misses one whose labels the
+// Marked returns where each marked goroutine is, unless it has ended. It misses one whose labels the
 // application has replaced since.
-func Marked() map[ID]bool {
+func Marked() map[ID]*Stack {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes all
 
-	found := map[ID]bool{}
-	for _, entry := range markedStack.FindAllStringSubmatch(profile.String(), -1) {
-		id, _ := strconv.ParseUint(entry[2], 10, 64)
-		want, _ := strconv.ParseUint(entry[3], 16, 64)
-		start := startOf(parseStack(entry[1]))
-		if start == uintptr(want) || start == 0 {
-			found[ID(id)] = true
+	found := map[ID]*Stack{}
+	known := map[string]*Stack{} // most readers wait in the same few places
+	for addresses, labels := range labelled(profile.String()) {
+		label := mark.FindStringSubmatch(labels)
+		if label == nil {
+			continue
+		}
+		if known[addresses] == nil {
+			known[addresses] = newStack(parseStack(addresses))
+		}
+		stack := known[addresses]
+		id, _ := strconv.ParseUint(label[1], 10, 64)
+		start, _ := strconv.ParseUint(label[2], 16, 64)
+		mayBeIt := stack.start == 0 && found[ID(id)] == nil
+		if stack.start == uintptr(start) || mayBeIt {
+			found[ID(id)] = stack
 		}
 	}
 	return found
+}
+
+// labelled yields the entries of a profile that have labels. Each begins like this:
+//
+//	1 @ 0x47a1ce 0x4128e5 0x482a01
+//	# labels: {"tenant":"blue"}
+func labelled(profile string) iter.Seq2[string, string] {
+	return func(yield func(addresses, labels string) bool) {
+		previous := ""
+		for line := range strings.Lines(profile) {
+			if labels, found := strings.CutPrefix(line, "# labels: "); found {
+				_, addresses, _ := strings.Cut(previous, " @ ")
+				if !yield(addresses, labels) {
+					return
+				}
+			}
+			previous = line
+		}
+	}
 }
 
 func parseStack(addresses string) (stack []uintptr) {

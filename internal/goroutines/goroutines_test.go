@@ -1,7 +1,9 @@
 package goroutines_test
 
 import (
+	"bufio"
 	"context"
+	"io"
 	"runtime/pprof"
 	"strings"
 	"testing"
@@ -25,11 +27,11 @@ func TestAMarkedGoroutineIsFoundUntilItEnds(t *testing.T) {
 		}()
 		synctest.Wait()
 		assert.NotEqual(t, id, goroutines.Current())
-		assert.True(t, goroutines.Marked()[id])
+		assert.Contains(t, goroutines.Marked(), id)
 
 		close(end)
 		synctest.Wait()
-		assert.False(t, goroutines.Marked()[id])
+		assert.NotContains(t, goroutines.Marked(), id)
 	})
 }
 
@@ -48,7 +50,7 @@ func TestAGoroutineIsFoundHoweverDeepItWaits(t *testing.T) {
 			waitDeepDown(t.Context(), 500)
 		}()
 		synctest.Wait()
-		assert.True(t, goroutines.Marked()[id])
+		assert.Contains(t, goroutines.Marked(), id)
 	})
 }
 
@@ -57,5 +59,32 @@ func TestTheLabelsOfTheContextStay(t *testing.T) {
 	var profile strings.Builder
 	require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
 	assert.Contains(t, profile.String(), `"tenant":"blue"`)
-	assert.True(t, goroutines.Marked()[id])
+	assert.Contains(t, goroutines.Marked(), id)
+}
+
+func readBody(body io.Reader) {
+	_, _ = io.ReadAll(io.MultiReader(io.LimitReader(bufio.NewReader(io.TeeReader(body, io.Discard)), 1)))
+}
+
+func TestAStackNamesTheApplicationsFunctionAndStaysShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var inLibrary, deep goroutines.ID
+		body, sender := io.Pipe()
+		defer func() { _ = sender.Close() }()
+		go func() {
+			inLibrary = goroutines.Mark(t.Context())
+			readBody(body)
+		}()
+		go func() {
+			deep = goroutines.Mark(t.Context())
+			waitDeepDown(t.Context(), 500)
+		}()
+		synctest.Wait()
+
+		found := goroutines.Marked()
+		assert.Regexp(t, `^goroutines_test\.readBody \(goroutines_test.go:\d+\)$`, found[inLibrary].Function)
+		assert.Regexp(t, `(?s)^io\.\(\*pipe\)\.read .*pipe.go:\d+\n.*\n\.\.\.\n\S+\.readBody `, found[inLibrary].Text)
+		assert.Contains(t, found[deep].Function, "waitDeepDown")
+		assert.Less(t, strings.Count(found[deep].Text, "\n"), 15)
+	})
 }

@@ -77,7 +77,7 @@ func (l *listener) hear(e event) {
 }
 
 func (l *listener) emit(e event) {
-	seen := fact.Observation{Call: l.call, Shard: l.shard, Chain: l.chain, Outcome: fact.Delivered, Batch: e.batch}
+	seen := fact.Observation{Call: l.call, Shard: l.shard, Chain: l.chain, Outcome: fact.Delivered, Batch: e.batch, Took: e.took}
 	if e.last {
 		seen.Event = fact.ShardEnded
 	}
@@ -123,6 +123,8 @@ type tap struct {
 	frame []byte // so far; it begins with its own length
 	// drained is when no event was last known to wait in the client.
 	drained time.Time
+	// reading is the time spent in Read since the last event.
+	reading time.Duration
 }
 
 func newTap(body io.ReadCloser, c clock.Clock, hear func(event), atEnd func()) *tap {
@@ -142,6 +144,7 @@ func (t *tap) Read(p []byte) (int, error) {
 	began := t.clock.Now()
 	n, err := t.ReadCloser.Read(p)
 	now := t.clock.Now()
+	t.reading += now.Sub(began)
 	if now.Sub(began) >= networkWait {
 		t.drained = now
 	}
@@ -154,6 +157,8 @@ func (t *tap) Read(p []byte) (int, error) {
 		}
 		if e, isEvent := parseEvent(payloadOf(t.frame[:length])); isEvent {
 			e.batch.Waited = now.Sub(t.drained)
+			e.took = t.reading
+			t.reading = 0
 			t.hear(e)
 		}
 		if rest := t.frame[length:]; cap(t.frame) > smallFrame {

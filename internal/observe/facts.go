@@ -76,6 +76,9 @@ func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware
 	}
 	if read, _ := out.Result.(*kinesis.GetRecordsOutput); read != nil {
 		seen.Batch = batchOf(read)
+		if req.limit < mostRecords && len(read.Records) == req.limit {
+			seen.Batch.FullAt = req.limit
+		}
 		if !seen.Batch.Records {
 			seen.Outcome = fact.Empty
 		}
@@ -122,10 +125,14 @@ func writeEvent(put *dynamodb.PutItemInput, succeeded bool) fact.Event {
 	}
 }
 
+// mostRecords is the highest limit that GetRecords takes.
+const mostRecords = 10_000
+
 func batchOf(read *kinesis.GetRecordsOutput) fact.Batch {
 	batch := fact.Batch{HasLag: read.MillisBehindLatest != nil, Lag: time.Duration(aws.ToInt64(read.MillisBehindLatest)) * time.Millisecond}
 	if n := len(read.Records); n > 0 {
 		batch.Records = true
+		batch.First = aws.ToString(read.Records[0].SequenceNumber)
 		batch.Last = aws.ToString(read.Records[n-1].SequenceNumber)
 		batch.Oldest = arrivalOf(&read.Records[0])
 		batch.Newest = arrivalOf(&read.Records[n-1])

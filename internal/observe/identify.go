@@ -22,6 +22,7 @@ type request struct {
 	shard    string
 	token    *string // a shard iterator, or the token of a page of ListShards
 	filtered bool    // it is a ListShards that may leave shards out
+	limit    int     // of a read
 
 	events *listener // of a subscription
 
@@ -70,6 +71,7 @@ func (r *request) identifyFrequent(in middleware.InitializeInput) bool {
 	case *kinesis.GetRecordsInput:
 		r.call = fact.Call{Service: fact.Kinesis, Operation: "GetRecords", Name: nameOf(p.StreamARN)}
 		r.token = p.ShardIterator
+		r.limit = int(aws.ToInt32(p.Limit))
 	case *dynamodb.GetItemInput:
 		r.call = fact.Call{Service: fact.DynamoDB, Operation: "GetItem", Name: nameOf(p.TableName)}
 		r.shard = lease.Item(p.Key).Shard()

@@ -135,7 +135,7 @@ func (o *Observer) HandleInitialize(
 		out, metadata, err = next.HandleInitialize(ctx, in)
 	} else {
 		callCtx, call := o.beforeCall(ctx, seen, &req, in)
-		out, metadata, err = o.send(callCtx, seen, call, next)
+		out, metadata, err = o.sendAndTime(callCtx, seen, call, next)
 		o.noteGoroutine(ctx, seen, &req, err)
 	}
 	if err == nil {
@@ -149,6 +149,19 @@ func (o *Observer) HandleInitialize(
 		seen.Outcome = fact.Untraced
 		o.emit(seen)
 	}
+	return out, metadata, err
+}
+
+// sendAndTime notes how long a read takes.
+func (o *Observer) sendAndTime(
+	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
+) (middleware.InitializeOutput, middleware.Metadata, error) {
+	if seen.Call.Operation != fact.GetRecords {
+		return o.send(ctx, seen, in, next)
+	}
+	began := o.cfg.Clock.Now()
+	out, metadata, err := o.send(ctx, seen, in, next)
+	seen.Took = o.cfg.Clock.Now().Sub(began)
 	return out, metadata, err
 }
 

@@ -17,6 +17,7 @@ type event struct {
 	batch    fact.Batch
 	last     bool // of its shard
 	children []childShard
+	took     time.Duration // for which the SDK has waited for it
 }
 
 type childShard struct {
@@ -42,6 +43,7 @@ func parseEvent(payload []byte) (e event, isEvent bool) {
 		e.batch.Records = true
 		e.batch.Oldest = int64(oldest * 1000)
 		e.batch.Newest = int64(newest * 1000)
+		e.batch.First = digits(firstValue(payload, `"SequenceNumber"`))
 		e.batch.Last = digits(lastValue(payload, `"SequenceNumber"`))
 	}
 

@@ -21,12 +21,6 @@ const (
 	streamAdvice = "No Kinesis call on the stream was seen: give the consumer (the KCL through WithKinesis) a client built from the wrapped config, " +
 		"and check Config.Stream. DynamoDB Streams is not served."
 
-	hungRemedy   = "Take a goroutine dump to see where the record processor waits. A new process cures it. If batches can take this long, raise Config.MaxBatchTime."
-	futileRemedy = "A restart will not help if an earlier reader has hung on the same records, as seems likely, so the worker is not stopped for it. " +
-		"Take a goroutine dump to see where the record processor waits, and have it give that record up. If batches can take this long, raise Config.MaxBatchTime."
-	repeatedRemedy = "A restart will not help. Find the record on which the processor fails or hangs, and have it set that record aside. " +
-		"If there is none, save a checkpoint before the reader ends."
-
 	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself."
 	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with an empty worker ID."
 	uncuredRemedy    = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
@@ -39,7 +33,6 @@ const (
 	goneRemedy     = "Restart the consumer, and have it start a reader again when one ends."
 	childRemedy    = "Have the consumer open the ChildShards of a shard's last read, at TRIM_HORIZON."
 	sharingRemedy  = " If another process reads the shard, call Guard.SetStandby(false) whenever shards change hands."
-	behindRemedy   = "Process records faster, or add shards or workers. To gain time, raise the stream's retention."
 )
 
 // Setting is what a finding is explained against.
@@ -81,6 +74,10 @@ func Explain(p health.Problem, t judge.Trouble, causeRemedy string, setting Sett
 	p.Symptom = w.symptom
 	p.Stuck = t.Finding == progress.Stuck
 	p.ExpiresAt = t.ExpiresAt
+	p.SequenceNumber = redact.Text(t.Records.First)
+	if t.Stack != nil {
+		p.Stack = t.Stack.Text
+	}
 	return p, w.brief
 }
 
@@ -89,12 +86,7 @@ func (s subject) words() words {
 	case progress.Hung:
 		return s.hung()
 	case progress.Repeated:
-		return words{
-			symptom: health.Hung,
-			brief:   s.shard + " gets no further",
-			message: fmt.Sprintf("%s is opened again and again, and has got no further in %v.", s.shard, s.MaxBatchTime),
-			remedy:  repeatedRemedy,
-		}
+		return s.repeated()
 	case progress.Stuck:
 		return s.stuck()
 	case progress.NotResumed:
@@ -110,12 +102,7 @@ func (s subject) words() words {
 	case progress.ReadsNothing:
 		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy))
 	case progress.Behind:
-		return words{
-			symptom: health.Behind,
-			brief:   s.shard + " is behind, and is not catching up",
-			message: fmt.Sprintf("%s is %v behind, and is not catching up.", s.shard, s.Lag),
-			remedy:  behindRemedy,
-		}
+		return s.behind()
 	default:
 		return s.unwatched()
 	}
@@ -127,19 +114,6 @@ func Expiry(at time.Time) string {
 		return ""
 	}
 	return " Unread records begin to expire at " + at.Format(time.RFC3339) + "."
-}
-
-func (s subject) hung() words {
-	w := words{
-		symptom: health.Hung,
-		brief:   s.shard + " is hung",
-		message: fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", s.shard, s.MaxBatchTime),
-		remedy:  hungRemedy,
-	}
-	if s.Futile {
-		w.remedy = futileRemedy
-	}
-	return w
 }
 
 func (s subject) unread(message, remedy string) words {

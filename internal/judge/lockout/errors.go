@@ -72,7 +72,7 @@ func (r *Rule) repay(s *streak, shard string) {
 // iterator expires during every slow batch, and that has dealt with it.
 func (r *Rule) ForgetExpiredIterator() {
 	for _, s := range slices.Backward(r.streaks) {
-		if s.Class.Code == "ExpiredIteratorException" && !s.isDenial() {
+		if s.Class.Code == fact.ExpiredIterator && !s.isDenial() {
 			r.forget(s, succeeded)
 		}
 	}

@@ -21,6 +21,7 @@ type company struct {
 	lastGot     string // the last record that the SDK has read for it
 	whereabouts whereabouts
 	lookedAt    time.Time
+	stack       *goroutines.Stack // at that look
 	// rival was busy when the present goroutine began to read, and has not been looked for yet.
 	// laggard is the first rival that was found, for as long as it stays.
 	rival, laggard earlierReader
@@ -32,6 +33,7 @@ type earlierReader struct {
 	lastRecord string // that it has got
 	lastBack   time.Time
 	foundAt    time.Time
+	stack      *goroutines.Stack
 }
 
 // whereabouts is what has become of the goroutine since it last came back.
@@ -104,6 +106,14 @@ func (s *Shard) Laggard() (lastBack, foundAt time.Time) {
 	return s.laggard.lastBack, s.laggard.foundAt
 }
 
+// Stack returns where the shard's reader was last found to wait, or else its laggard. It may be nil.
+func (s *Shard) Stack() *goroutines.Stack {
+	if lastBack, _ := s.Laggard(); s.stack == nil && !lastBack.IsZero() {
+		return s.laggard.stack
+	}
+	return s.stack
+}
+
 // NoteCallers sets the calls since it was last called against the shards' goroutines.
 func (t *Stream) NoteCallers() {
 	if len(t.callers) == 0 {
@@ -119,9 +129,9 @@ func (t *Stream) NoteCallers() {
 
 // NoteGoroutines takes in which were there at some time after began. It returns the shards that
 // have two readers.
-func (t *Stream) NoteGoroutines(found map[goroutines.ID]bool, began time.Time) (readTwice []*Shard) {
+func (t *Stream) NoteGoroutines(found map[goroutines.ID]*goroutines.Stack, began time.Time) (readTwice []*Shard) {
 	for _, s := range t.shards {
-		if found[s.rival.goroutine] && s.knownTwice != s.opening {
+		if found[s.rival.goroutine] != nil && s.knownTwice != s.opening {
 			s.knownTwice = s.opening
 			readTwice = append(readTwice, s)
 		}
@@ -131,7 +141,8 @@ func (t *Stream) NoteGoroutines(found map[goroutines.ID]bool, began time.Time) (
 			continue
 		}
 		s.lookedAt = began
-		if !found[s.goroutine] {
+		s.stack = found[s.goroutine]
+		if s.stack == nil {
 			s.whereabouts = ended
 		} else if s.whereabouts == unknown {
 			s.whereabouts = waits
@@ -140,13 +151,14 @@ func (t *Stream) NoteGoroutines(found map[goroutines.ID]bool, began time.Time) (
 	return readTwice
 }
 
-func (s *Shard) noteEarlierReaders(found map[goroutines.ID]bool, began time.Time) {
-	if lastBack, _ := s.Laggard(); lastBack.IsZero() || !found[s.laggard.goroutine] {
+func (s *Shard) noteEarlierReaders(found map[goroutines.ID]*goroutines.Stack, began time.Time) {
+	if lastBack, _ := s.Laggard(); lastBack.IsZero() || found[s.laggard.goroutine] == nil {
 		s.laggard = s.rival
 	}
 	s.rival = earlierReader{}
 	s.laggard.foundAt = began
-	if !found[s.laggard.goroutine] {
+	s.laggard.stack = found[s.laggard.goroutine]
+	if s.laggard.stack == nil {
 		s.laggard = earlierReader{}
 	}
 }

@@ -26,6 +26,8 @@ type position struct {
 	// passed is the furthest that a reader has got, and tries how often the shard was opened since.
 	passed record
 	tries  Tries
+	// beyond is the last batch that has reached beyond that.
+	beyond batch
 }
 
 // Tries is about the openings of a shard that have got it no further.
@@ -41,7 +43,7 @@ var underWay = Tries{Count: 1}
 type batch struct {
 	records     bool
 	from, until time.Time // the position while it is in hand, and after it
-	last        record
+	first, last record
 }
 
 // record is as much as is known of one.
@@ -65,7 +67,11 @@ func isLater(a, b string) bool { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.
 // zero. It keeps a host's clock that is ahead from making fresh records look old.
 func newBatch(o *fact.Observation, floor, now time.Time) batch {
 	answer := &o.Batch
-	b := batch{records: answer.Records || o.Outcome == fact.Authorized, last: record{answer.Newest, answer.Last}}
+	b := batch{
+		records: answer.Records || o.Outcome == fact.Authorized,
+		first:   record{answer.Oldest, answer.First},
+		last:    record{answer.Newest, answer.Last},
+	}
 
 	var latest time.Time // that the batch can end at
 	if answer.HasLag {
@@ -122,6 +128,9 @@ func (p *position) takeEvent(o *fact.Observation, now time.Time) {
 
 func (p *position) take(b batch) {
 	p.inHand = b
+	if b.records && b.last.follows(p.passed) {
+		p.beyond = b
+	}
 	p.at = b.from
 	p.leftToPeer = false
 	p.idle()
@@ -185,3 +194,39 @@ func (p *position) AfterBatch() time.Time { return timing.Later(p.at, p.inHand.u
 
 // Tries returns the openings since the shard last got further.
 func (p *position) Tries() Tries { return p.tries }
+
+// Records is a stretch of them, by their sequence numbers. It is zero if none are known.
+type Records struct {
+	First, Last string
+	Arrival     time.Time // of the first
+}
+
+// Unfinished returns the records that a reader has got, and that no reader is known to have got
+// past. If it is on its way back to them, they are those of an earlier reader.
+func (p *position) Unfinished() Records {
+	if !p.beyond.last.follows(p.passed) {
+		return Records{}
+	}
+	return p.withEventsAhead(p.beyond)
+}
+
+// InHand returns the records that the reader may be at work on.
+func (p *position) InHand() Records {
+	if !p.inHand.records {
+		return Records{}
+	}
+	return p.withEventsAhead(p.inHand)
+}
+
+func (p *position) withEventsAhead(b batch) Records {
+	records := Records{First: b.first.sequenceNumber, Last: b.last.sequenceNumber}
+	if b.first.arrival != 0 {
+		records.Arrival = time.UnixMilli(b.first.arrival).UTC()
+	}
+	for _, event := range p.ahead {
+		if isLater(event.last.sequenceNumber, records.Last) {
+			records.Last = event.last.sequenceNumber
+		}
+	}
+	return records
+}

@@ -182,6 +182,7 @@ func (s *Shard) comeBack(now time.Time) {
 	s.lastBack = now
 	s.lastActive = now
 	s.whereabouts = unknown
+	s.stack = nil
 }
 
 // Checkpoint notes that the worker has tried to save a sequence number. A new one shows that the

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/judge/leases"
 	"github.com/kclguard/kclguard/internal/judge/positions"
 	"github.com/kclguard/kclguard/internal/judge/timing"
@@ -70,6 +71,9 @@ type shard struct {
 	twins, takeovers habit
 	unsavedTold      time.Time
 	unmarked         span // of the times that it was read to its end, with no SHARD_END
+	timesheet        timesheet
+	// stack is where its reader waited as it was found hung.
+	stack *goroutines.Stack
 	clocks
 }
 
@@ -140,10 +144,9 @@ func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change lease
 		r.noteOpening(s, now)
 	case fact.ReadFailed:
 		s.noReader.note(now)
+		s.timesheet.note(o, now)
 	case fact.Read:
-		if !s.position.IsZero() {
-			s.trend.note(s.position, now, r.cfg.Times)
-		}
+		r.noteLag(s, o, now)
 		s.clearSignsOfNoReader()
 	case fact.Settled:
 		s.clearSignsOfNoReader()
@@ -162,6 +165,9 @@ func (r *Rule) observeLease(s *shard, change leases.Change, now time.Time) {
 	if change.SeenAway { // unless the next tick finds that a peer has it
 		s.noReader.note(now)
 	}
+	if change.Released {
+		s.timesheet.leave(now)
+	}
 	if change.Probed {
 		s.toProbe = false
 	}
@@ -176,6 +182,17 @@ func (r *Rule) notePosition(s *shard) {
 		r.changed = true
 	}
 	s.position = s.Position()
+}
+
+func (r *Rule) noteLag(s *shard, o *fact.Observation, now time.Time) {
+	if s.position.IsZero() {
+		return
+	}
+	s.trend.note(s.position, now, r.cfg.Times)
+	if now.Sub(s.position) <= r.cfg.Times.MaxLag {
+		s.timesheet = timesheet{}
+	}
+	s.timesheet.note(o, now)
 }
 
 func (r *Rule) noteOpening(s *shard, now time.Time) {
@@ -193,7 +210,9 @@ func (s *shard) clearSignsOfNoReader() {
 
 // LeaveToPeer notes that a peer reads the shard.
 func (r *Rule) LeaveToPeer(about *positions.Shard) {
-	r.shards[about].clearSignsOfNoReader()
+	s := r.shards[about]
+	s.clearSignsOfNoReader()
+	s.timesheet.lastCall = time.Time{}
 }
 
 // Forget drops a shard.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/internal/goroutines"
+	"github.com/kclguard/kclguard/internal/judge/positions"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
@@ -22,8 +24,13 @@ type Report struct {
 // Details is what a finding's words are made of.
 type Details struct {
 	Finding Finding
-	Owner   string        // on the lease
-	Lag     time.Duration // if it is Behind
+	Owner   string // on the lease
+	// Lag and Pace are set if it is Behind.
+	Lag  time.Duration
+	Pace Pace
+	// Records are those that a hung shard does not get past, and Stack is where its reader waits. That may be nil.
+	Records positions.Records
+	Stack   *goroutines.Stack
 	// Awaited is set if a child of the shard waits for it.
 	Awaited bool
 	// Restarted is set if a restart has not cured it, and SameName if the new worker has
@@ -66,13 +73,22 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 			Futile:      s.finding == Hung && r.hasHungAnother(s),
 			NeverOpened: !s.WasOpened(),
 			ExpiresAt:   r.expiry(s, now),
+			Stack:       s.stack,
 		},
 	}
 	if s.finding.Unread() {
 		report.Cause = s.cause
 	}
-	if s.finding == Behind {
+	switch s.finding {
+	case Behind:
 		report.Lag = now.Sub(s.Position()).Round(time.Second)
+		report.Pace = s.timesheet.pace(now)
+		report.Pace.LossPerHour = s.trend.lossPerHour(report.Lag, now)
+	case Hung:
+		report.Records = s.InHand()
+	case Repeated:
+		report.Records = s.Unfinished()
+	default:
 	}
 	return report
 }

@@ -28,6 +28,9 @@ const (
 	Unwatched             // the guard does not see the consumer's calls
 )
 
+// Hangs reports whether the finding is of a shard whose readers get no further.
+func (f Finding) Hangs() bool { return f == Hung || f == Repeated }
+
 // Unread reports whether the finding is of a shard with no reader.
 func (f Finding) Unread() bool { return f >= Stuck && f <= ReadsNothing }
 
@@ -42,6 +45,11 @@ func (r *Rule) updateFinding(s *shard, now time.Time) {
 	if finding != s.finding {
 		s.finding = finding
 		s.since = since
+		s.stack = nil
+		r.changed = true
+	}
+	if finding.Hangs() && s.stack == nil && s.Stack() != nil {
+		s.stack = s.Stack()
 		r.changed = true
 	}
 	if finding == Behind && now.Sub(r.worker.toldLagAt) >= timing.FiguresRefresh {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
@@ -97,18 +98,22 @@ type Row struct {
 	State                  State
 	LagSeconds             *float64
 	LastRead, UnsavedSince time.Time
+	Stack                  *goroutines.Stack
 }
 
 // Rows returns the unfinished shards, by ID.
 func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
 	for _, s := range r.shards {
 		state := r.stateOf(s, atWork, now)
-		if s.finding == Well && (r.leases.Done(s.Shard) || !s.Known() && state != Reading) {
+		if s.finding == Well && !r.leases.MustComeBack(s.Shard, now) && (r.leases.Done(s.Shard) || !s.Known() && state != Reading) {
 			continue
 		}
 		row := Row{Shard: s.ID(), Owner: r.leases.Owner(s.Shard), State: state, LastRead: s.LastRead()}
 		if lag, known := r.lagOf(s, atWork, now); known {
 			row.LagSeconds = seconds(lag)
+		}
+		if s.finding.Hangs() || r.leases.MustComeBack(s.Shard, now) {
+			row.Stack = s.Stack()
 		}
 		if r.leases.SeesCheckpoints() && state != Peer {
 			row.UnsavedSince = s.UnsavedSince()

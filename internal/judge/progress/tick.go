@@ -87,24 +87,37 @@ func (r *Rule) count(census *Census, s *shard, reads bool, now time.Time) {
 	if s.HasRival() || laggardMayHang && now.Sub(foundAt) >= timing.ReaderLookInterval {
 		census.InDoubt = true
 	}
-	if r.leases.MayBeInBatch(s.Shard) {
+	unseen := r.leases.MayBeInBatch(s.Shard)
+	if unseen {
 		r.countBatch(census, s, now)
 	}
+	if (reads || unseen) && r.isTimeToLook(s, now) {
+		census.InDoubt = true
+	}
+}
+
+// isTimeToLook is for the goroutine of a reader that may stay away.
+func (r *Rule) isTimeToLook(s *shard, now time.Time) bool {
+	lookedAt, worthwhile := s.LastLook()
+	if !worthwhile || now.Sub(s.LastBack()) <= r.cfg.Times.Overdue() {
+		return false
+	}
+	lastChance := s.LastBack().Add(r.cfg.Times.LastLook())
+	stale := lookedAt.Before(s.LastBack()) || now.Sub(lookedAt) >= timing.ReaderLookInterval
+	return stale || lookedAt.Before(lastChance) && !now.Before(lastChance)
 }
 
 // countBatch is for a reader that may be in a batch, with no lease in sight.
 func (r *Rule) countBatch(census *Census, s *shard, now time.Time) {
 	away := now.Sub(s.LastBack())
-	if s.ReaderMayWork() && away <= r.cfg.Times.Hang() {
+	if away > r.cfg.Times.Hang() {
+		return
+	}
+	if s.ReaderMayWork() {
 		census.AtWork = true
 	}
-	if away > r.cfg.Times.Overdue() {
-		lookedAt, worthwhile := s.LastLook()
-		lastChance := s.LastBack().Add(r.cfg.Times.LastLook())
-		stale := lookedAt.Before(s.LastBack()) || now.Sub(lookedAt) >= timing.ReaderLookInterval
-		stale = stale || lookedAt.Before(lastChance) && !now.Before(lastChance)
-		census.Overdue = census.Overdue || worthwhile && away <= r.cfg.Times.Hang()
-		census.InDoubt = census.InDoubt || worthwhile && stale
+	if _, worthwhile := s.LastLook(); worthwhile && away > r.cfg.Times.Overdue() {
+		census.Overdue = true
 	}
 }
 

@@ -89,17 +89,15 @@ func (t *trend) add(lag time.Duration, now time.Time) {
 
 // lowest returns the lowest lag of the latest span, and of the span before. Where that has none,
 // the last one before it stands in, or else the first of all.
-func (t *trend) lowest(now time.Time) (before, lately time.Duration) {
-	before = t.lows[0].lag
+func (t *trend) lowest(now time.Time) (before low, lately time.Duration) {
+	before = t.lows[0]
 	lately = noRead
-	beforeAt := t.lows[0].at
 	for _, l := range t.lows[1:] {
 		switch {
 		case now.Sub(l.at) < t.span():
 			lately = min(lately, l.lag)
-		case l.lag < before || now.Sub(beforeAt) > 2*t.span():
-			before = l.lag
-			beforeAt = l.at
+		case l.lag < before.lag || now.Sub(before.at) > 2*t.span():
+			before = l
 		}
 	}
 	return before, lately
@@ -119,11 +117,23 @@ func (t *trend) update(atBest time.Duration, now time.Time, times timing.Setting
 	}
 	switch {
 	case t.behind:
-		t.behind = lately >= before-times.LagRecovery()
+		t.behind = lately >= before.lag-times.LagRecovery()
 	case now.Sub(t.began) < patience:
 	case lately == noRead:
-		t.behind = atBest >= before
+		t.behind = atBest >= before.lag
 	default:
-		t.behind = lately >= before
+		t.behind = lately >= before.lag
 	}
+}
+
+// lossPerHour returns how fast the lag grows, from the low before the latest span to the last low.
+// In a single long batch it goes by the present lag.
+func (t *trend) lossPerHour(lag time.Duration, now time.Time) time.Duration {
+	before, _ := t.lowest(now)
+	last := t.lows[len(t.lows)-1]
+	if last.at.Sub(before.at) < time.Minute {
+		last = low{at: now, lag: lag}
+	}
+	hours := max(last.at.Sub(before.at), time.Minute).Hours()
+	return time.Duration(float64(max(last.lag-before.lag, 0)) / hours).Round(time.Minute)
 }

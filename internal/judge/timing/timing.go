@@ -36,6 +36,9 @@ const (
 	// LagMemory is how long a lag is worth comparing with, and so the longest that a span can get.
 	LagMemory = time.Hour
 
+	// QuickRead is a time from one read to the next that leaves no room for more reads. Kinesis allows five a second.
+	QuickRead = 400 * time.Millisecond
+
 	// NoGap is how soon after its position a shard may be opened at LATEST, and count as having lost nothing.
 	NoGap = time.Second
 	// FarBack is more than a consumer repeats when it goes back to a recent checkpoint.
@@ -93,8 +96,8 @@ func (s Settings) NextTry(alone bool) time.Duration {
 func (s Settings) Idle() time.Duration { return s.Hang() }
 
 // Overdue is from when on the guard asks what has become of a reader that stays away. By the time
-// that it could be hung, the answer is there.
-func (s Settings) Overdue() time.Duration { return s.Hang() / 2 }
+// that it could be hung, or that the fleet's alert fires, the answer is there.
+func (s Settings) Overdue() time.Duration { return min(s.Hang()/2, IteratorLifetime) }
 
 // LastLook is when it looks once more, so that a reader which has just ended is not called hung.
 func (s Settings) LastLook() time.Duration { return s.Hang() - 2*s.Tick() }

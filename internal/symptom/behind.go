@@ -1,0 +1,59 @@
+package symptom
+
+import (
+	"fmt"
+
+	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/redact"
+)
+
+const (
+	processorRemedy = "Make the record processor faster, or have it handle a batch's records in parallel. " +
+		"A shard has one reader, so more workers help only if this one is short of CPU. More shards help if the partition keys spread."
+	readsRemedy = "All polling consumers of a shard share its five reads and 2 MB a second. " +
+		"Give this one enhanced fan-out, or have the others read less often. If no read is throttled, check the network to Kinesis."
+	emptyRemedy = "The shard was opened at an old checkpoint or time, and Kinesis walks from there to the next record. The record processor is not the cause. " +
+		"Leave the consumer running, since a restart begins the walk again. Have it read on at once while MillisBehindLatest is above 0."
+	limitAdvice     = "MaxRecords in the KCL, Limit in GetRecords"
+	retentionRemedy = " To gain time, raise the stream's retention."
+)
+
+func (s subject) behind() words {
+	loss := "The lag stays about the same."
+	if minutes := s.Pace.LossPerHour.Minutes(); minutes > 0 {
+		loss = fmt.Sprintf("The lag grows by about %.0f minutes an hour.", minutes)
+	}
+	use, remedy := explainPace(s.Pace)
+	return words{
+		symptom: health.Behind,
+		brief:   s.shard + " is behind, and is not catching up",
+		message: fmt.Sprintf("%s is %v behind, and is not catching up. %s %d%% of the time goes into %s.", s.shard, s.Lag, loss, s.Pace.Percent, use),
+		remedy:  remedy + retentionRemedy,
+	}
+}
+
+func explainPace(pace progress.Pace) (use, remedy string) {
+	switch pace.Use {
+	case progress.SmallBatches:
+		return fmt.Sprintf("batches that are too small: reads come as often as Kinesis allows, and return their limit of %d records", pace.FullAt),
+			"Raise that limit (" + limitAdvice + ")."
+	case progress.EmptyReads:
+		return "empty reads, and the pauses after them", emptyRemedy
+	case progress.Fetching:
+		use = "slow or throttled reads"
+		if pace.FailsWith != "" {
+			use += ", and one has failed with " + redact.Text(pace.FailsWith)
+		}
+		return use, readsRemedy + limitRemedyIf(pace)
+	default:
+		return "the record processor, or pauses between reads", processorRemedy + limitRemedyIf(pace)
+	}
+}
+
+func limitRemedyIf(pace progress.Pace) string {
+	if pace.FullAt == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" Reads return their limit of %d records. If a batch has a fixed cost or a pause, raise that limit (%s).", pace.FullAt, limitAdvice)
+}

@@ -1,0 +1,78 @@
+package symptom
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/redact"
+)
+
+const (
+	timeoutRemedy = "Give the call in which it waits a timeout. The field stack shows that call."
+	dumpRemedy    = "Take a goroutine dump to see where the record processor waits, and give that call a timeout."
+	restartRemedy = " To get the shard going now, restart the process. The new reader gets the same records."
+	futileRemedy  = " A restart will not help if an earlier reader has hung on the same records, as seems likely, so the worker is not stopped for it."
+	slowRemedy    = " If batches can take this long, raise Config.MaxBatchTime."
+)
+
+func (s subject) hung() words {
+	remedy := dumpRemedy
+	if s.Stack != nil {
+		remedy = timeoutRemedy
+	}
+	if s.Futile {
+		remedy += futileRemedy + s.howToGetPast()
+	} else {
+		remedy += restartRemedy
+	}
+	return words{
+		symptom: health.Hung,
+		brief:   s.shard + " is hung",
+		message: fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", s.shard, s.MaxBatchTime) + s.place() + s.records("It has in hand"),
+		remedy:  remedy + slowRemedy,
+	}
+}
+
+func (s subject) repeated() words {
+	return words{
+		symptom: health.Hung,
+		brief:   s.shard + " gets no further",
+		message: fmt.Sprintf("%s is opened again and again, and has got no further in %v.", s.shard, s.MaxBatchTime) + s.place() + s.records("No reader gets past"),
+		remedy:  "A restart will not help." + s.howToGetPast() + " If no record is at fault, save a checkpoint before the reader ends.",
+	}
+}
+
+// Each of these begins with a space, unless it is empty.
+
+func (s subject) place() string {
+	if s.Stack == nil || s.Stack.Function == "" {
+		return ""
+	}
+	return " Its reader waits in " + s.Stack.Function + "."
+}
+
+func (s subject) records(lead string) string {
+	first, last := redact.Text(s.Records.First), redact.Text(s.Records.Last)
+	if first == "" {
+		return ""
+	}
+	arrived := ""
+	if !s.Records.Arrival.IsZero() {
+		arrived = ", which arrived at " + s.Records.Arrival.Format(time.RFC3339)
+	}
+	if first == last {
+		return fmt.Sprintf(" %s record %s%s.", lead, first, arrived)
+	}
+	return fmt.Sprintf(" %s the records up to %s. The first is %s%s.", lead, last, first, arrived)
+}
+
+// howToGetPast names a checkpoint only if that skips a single record.
+func (s subject) howToGetPast() string {
+	if s.Records.First == "" || s.Records.First != s.Records.Last {
+		return " Have the processor set aside the record on which it fails or hangs. " +
+			"To find that record, save a checkpoint after each one: sequence_number then names it."
+	}
+	return " Have the processor set that record aside. To skip it now, stop every worker, and set the shard's checkpoint to " +
+		redact.Text(s.Records.First) + ". The runbook has the commands."
+}
