@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime/pprof"
 	"sync"
+	"time"
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
@@ -32,10 +33,12 @@ type reporter struct {
 	mu sync.Mutex
 	condition
 	outage
-	worker followed
-	logs   []logRecord            // for change to write
-	floods map[string]flood       // by message
-	notify func() <-chan struct{} // for change to call, once the log is written
+	worker     followed
+	stoppedAt  time.Time // a worker, most recently
+	stoppedFor health.Symptom
+	logs       []logRecord            // for change to write
+	floods     map[string]flood       // by message
+	notify     func() <-chan struct{} // for change to call, once the log is written
 }
 
 // followed is what the reporter keeps of the present worker.
@@ -179,6 +182,8 @@ func (r *reporter) raise(f *Failure) {
 	if !r.supervised {
 		r.notify = r.worker.alarm.notify
 	}
+	r.stoppedAt = r.cfg.Clock.Now()
+	r.stoppedFor = f.Symptom
 	r.begin(f)
 
 	switch {
@@ -209,6 +214,12 @@ func (r *reporter) standingFailure() *Failure {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.failure
+}
+
+func (r *reporter) lastStop() (time.Time, health.Symptom) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stoppedAt, r.stoppedFor
 }
 
 func (r *reporter) hasRecovered() bool {

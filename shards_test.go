@@ -79,7 +79,7 @@ func TestAParentIsStuckIfARenewalOutlastsItsReader(t *testing.T) {
 		k := r.onBackend(1)
 		r.waitForParent(k)
 		k.Release(0)
-		k.Take(0) // the answer to the renewal comes after the release has been sent
+		k.Take(0)                    // the answer to the renewal comes after the release has been sent
 		poll := func() { k.Look(0) } // as the child waits
 
 		every(10*time.Second, resetGap+time.Minute, poll)

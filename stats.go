@@ -9,6 +9,7 @@ import (
 
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
 
@@ -32,6 +33,34 @@ type Stats struct {
 	// "skipped_records", "replayed_records", "second_reader", "unsaved_records", "slow_start"
 	// and "lease_lapsed".
 	Warnings map[string]uint64
+	// LastStop is when the guard last stopped a worker, or zero. LastStopSymptom is the symptom
+	// for which it did, and is empty for a lock-out. Unlike the failure, they stay.
+	LastStop        time.Time
+	LastStopSymptom health.Symptom
+	// Retention is that of the Config, or its default.
+	Retention time.Duration
+}
+
+// ShardStats is how far this process has got with a shard. The stats of a fleet's processes can be
+// put together, to find a shard that none of them moves. A time that is not known is zero.
+type ShardStats struct {
+	Shard string
+	// Position is when the oldest record that is not known to be processed arrived. It is not
+	// known once a peer has the shard. MovedAt is when the shard was last seen to get further.
+	Position, MovedAt time.Time
+	// Reading is set while the worker has a reader for the shard, even one that hangs. Finished
+	// is set once the shard has been processed to its end, and then nothing else is.
+	Reading, Finished bool
+}
+
+// ShardStats returns the stats of the shards that this process reads or has read, in the order of their IDs.
+func (g *Guard) ShardStats() []ShardStats {
+	var shards []ShardStats
+	for _, mark := range g.judge.Marks() {
+		mark.Shard = redact.Text(mark.Shard)
+		shards = append(shards, ShardStats(mark))
+	}
+	return shards
 }
 
 // DenialKey is what denials and errors are counted by.
@@ -39,7 +68,14 @@ type DenialKey struct{ Service, Operation, Code string }
 
 // Stats returns the guard's figures.
 func (g *Guard) Stats() Stats {
-	stats := Stats{Status: g.reporter.status(math.MaxInt), LeaseTable: g.cfg.LeaseTable, OtherTables: slices.Clone(g.cfg.OtherTables), Time: g.cfg.Clock.Now()}
+	stats := Stats{
+		Status:      g.reporter.status(math.MaxInt),
+		LeaseTable:  g.cfg.LeaseTable,
+		OtherTables: slices.Clone(g.cfg.OtherTables),
+		Time:        g.cfg.Clock.Now(),
+		Retention:   g.judge.Times.Retention,
+	}
+	stats.LastStop, stats.LastStopSymptom = g.reporter.lastStop()
 	stats.Denials, stats.Errors = g.counters.snapshot()
 	stats.Warnings = map[string]uint64{}
 	counts := g.judge.Warnings()

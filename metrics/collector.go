@@ -1,17 +1,8 @@
 // Package metrics serves a guard's figures to Prometheus. Only a program that
 // imports it links client_golang.
 //
-//	kclguard_state{state}                                     1 for the current state, else 0
-//	kclguard_denials_total{service,operation,code}            denied calls
-//	kclguard_errors_total{service,operation,code}             calls that failed in another way
-//	kclguard_streak_age_seconds{service,operation,role,scope} age of each open streak of denials
-//	kclguard_shards_reading                                   shards that the worker reads
-//	kclguard_shards_stuck                                     shards that it has lost
-//	kclguard_last_read_timestamp_seconds                      its last successful read
-//	kclguard_last_checkpoint_timestamp_seconds                its last checkpoint
-//
-// Every series also has the labels stream and lease_table. No other label takes
-// text from a call or an error, so the number of series is bounded.
+// docs/operating.md lists the metrics, and deploy/alerts.yaml has rules for them. Every series
+// has the labels stream and lease_table.
 package metrics
 
 import (
@@ -24,32 +15,45 @@ import (
 )
 
 // NewCollector returns a collector for one guard. The collectors of guards that
-// differ in stream or lease table can share a registry.
+// differ in stream or lease table can share a registry. No label takes text from a call or
+// an error, so the number of series is bounded.
 func NewCollector(guard *kclguard.Guard) prometheus.Collector {
-	c, stats := &collector{guard: guard}, guard.Stats()
-	for _, m := range series.All {
+	return newCollector(guard, series.Guard)
+}
+
+// NewShardCollector returns a collector of [kclguard.Guard.ShardStats], to register beside
+// [NewCollector]. It has up to three series for each shard that this process reads or has read.
+// With them, an alert can name a shard that stands still within minutes.
+func NewShardCollector(guard *kclguard.Guard) prometheus.Collector {
+	return newCollector(guard, series.Shards)
+}
+
+type collector struct {
+	guard   *kclguard.Guard
+	set     series.Set
+	metrics []metric // in the order of the set's
+}
+
+type metric struct {
+	desc      *prometheus.Desc
+	valueType prometheus.ValueType
+}
+
+func newCollector(guard *kclguard.Guard, set series.Set) *collector {
+	c, stats := &collector{guard: guard, set: set}, guard.Stats()
+	for _, m := range set.Metrics {
 		name, valueType := strings.ReplaceAll(m.Name, ".", "_"), prometheus.GaugeValue
 		if m.Seconds {
 			name += "_seconds"
 		}
 		if m.Counter {
-			name, valueType = name+"_total", prometheus.CounterValue
+			name += "_total"
+			valueType = prometheus.CounterValue
 		}
 		desc := prometheus.NewDesc(name, m.Help, m.Labels, prometheus.Labels{"stream": stats.Stream, "lease_table": stats.LeaseTable})
-		c.metrics = append(c.metrics, metric{m, desc, valueType})
+		c.metrics = append(c.metrics, metric{desc, valueType})
 	}
 	return c
-}
-
-type collector struct {
-	guard   *kclguard.Guard
-	metrics []metric
-}
-
-type metric struct {
-	series.Metric
-	desc      *prometheus.Desc
-	valueType prometheus.ValueType
 }
 
 func (c *collector) Describe(ch chan<- *prometheus.Desc) {
@@ -59,10 +63,7 @@ func (c *collector) Describe(ch chan<- *prometheus.Desc) {
 }
 
 func (c *collector) Collect(ch chan<- prometheus.Metric) {
-	stats := c.guard.Stats()
-	for _, m := range c.metrics {
-		m.Read(stats, func(value float64, labels ...string) {
-			ch <- prometheus.MustNewConstMetric(m.desc, m.valueType, value, labels...)
-		})
-	}
+	c.set.Read(c.guard, func(i int, value float64, labels []string) {
+		ch <- prometheus.MustNewConstMetric(c.metrics[i].desc, c.metrics[i].valueType, value, labels...)
+	})
 }

@@ -137,6 +137,91 @@ func TestAShardInTroubleShowsItsLagAndItsDeadline(t *testing.T) {
 	})
 }
 
+// scrape returns each series as its name and its own labels' values.
+func scrape(t *testing.T, collector prometheus.Collector) map[string]float64 {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	values := map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			key := strings.TrimPrefix(family.GetName(), "kclguard_")
+			for _, label := range m.GetLabel() {
+				if label.GetName() != "stream" && label.GetName() != "lease_table" {
+					key += " " + label.GetValue()
+				}
+			}
+			values[key] = m.GetGauge().GetValue()
+		}
+	}
+	return values
+}
+
+func newKCL(t *testing.T, shards int, cfg kclguard.Config) (*guardtest.Backend, *kclguard.Guard, *awstest.KCL) {
+	t.Helper()
+	backend := guardtest.NewBackend()
+	backend.AddStream("orders", shards)
+	cfg.Stream = "orders"
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	guard, err := kclguard.New(cfg)
+	require.NoError(t, err)
+	t.Cleanup(guard.Close)
+	return backend, guard, awstest.NewKCL(t, guard.Wrap(backend.Config()), "me")
+}
+
+func TestProblemsAreCountedBeyondThoseThatAreListed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, guard, kcl := newKCL(t, 30, kclguard.Config{})
+		collector := metrics.NewCollector(guard)
+		require.Subset(t, scrape(t, collector), map[string]float64{"problems hung": 0, "problems unread": 0, "problems behind": 0, "problems unwatched": 0})
+		for shard := range 30 {
+			kcl.Open(shard)
+		}
+		awstest.Pass(time.Hour)
+		require.Subset(t, scrape(t, collector), map[string]float64{"problems hung": 30, "problems unread": 0})
+	})
+}
+
+func TestAStopForAHangCountsOnceAndIsRemembered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, guard, kcl := newKCL(t, 1, kclguard.Config{StopWhenStuck: true, MaxBatchTime: time.Minute})
+		kcl.Open(0)
+		stop := float64(time.Now().Unix() + 61)
+		awstest.Pass(time.Hour)
+		require.Subset(t, scrape(t, metrics.NewCollector(guard)), map[string]float64{"state failed": 1, "problems hung": 1, "last_stop_timestamp_seconds hung": stop})
+	})
+}
+
+func TestOnlyShardsThatWereReadHaveSeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, guard, kcl := newKCL(t, 4, kclguard.Config{Retention: 48 * time.Hour})
+		start := float64(time.Now().Unix())
+		backend.PutTo("orders", awstest.ShardID(0), "x")
+		awstest.Pass(time.Minute)
+		kcl.List()
+		kcl.Take(0)
+		kcl.Seek(0)
+		require.NoError(t, kcl.Read(0)) // and hangs
+		kcl.Open(1, 2)
+		kcl.Finish(2)
+		awstest.Pass(time.Minute)
+		require.NoError(t, kcl.Read(1))
+		kcl.Release(1)
+
+		require.Equal(t, map[string]float64{
+			"retention_seconds": 48 * 3600,
+			"shard_position_timestamp_seconds " + awstest.ShardID(0): start,
+			"shard_reading " + awstest.ShardID(0):                    1,
+			"shard_position_timestamp_seconds " + awstest.ShardID(1): start + 120,
+			"shard_moved_timestamp_seconds " + awstest.ShardID(1):    start + 120,
+			"shard_reading " + awstest.ShardID(1):                    0,
+			"shard_finished " + awstest.ShardID(2):                   1,
+		}, scrape(t, metrics.NewShardCollector(guard)))
+	})
+}
+
 func ExampleNewCollector() {
 	guard, err := kclguard.New(kclguard.Config{Stream: "orders", LeaseTable: "orders-app"})
 	if err != nil {
@@ -152,6 +237,7 @@ func ExampleNewCollector() {
 		fmt.Println(family.GetName())
 	}
 	// Output:
+	// kclguard_problems
 	// kclguard_shards_open
 	// kclguard_shards_reading
 	// kclguard_shards_stuck

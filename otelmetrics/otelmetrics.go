@@ -1,10 +1,7 @@
 // Package otelmetrics serves a guard's figures to OpenTelemetry. Only a program that
 // imports it links OpenTelemetry.
 //
-// The instruments are those of package metrics, with the same attributes:
-// kclguard.state, kclguard.denials, kclguard.errors, kclguard.streak.age,
-// kclguard.shards.reading, kclguard.shards.stuck, kclguard.last_read.timestamp and
-// kclguard.last_checkpoint.timestamp.
+// The instruments are those of package metrics, with the same attributes. docs/operating.md lists them.
 package otelmetrics
 
 import (
@@ -21,28 +18,37 @@ import (
 // Register has the provider observe a guard, until the registration is undone.
 // Guards that differ in stream or lease table can share a provider.
 func Register(provider metric.MeterProvider, guard *kclguard.Guard) (metric.Registration, error) {
+	return register(provider, guard, series.Guard)
+}
+
+// RegisterShards is like [Register], for [kclguard.Guard.ShardStats]. It has up to three series
+// for each shard that this process reads or has read.
+func RegisterShards(provider metric.MeterProvider, guard *kclguard.Guard) (metric.Registration, error) {
+	return register(provider, guard, series.Shards)
+}
+
+func register(provider metric.MeterProvider, guard *kclguard.Guard, set series.Set) (metric.Registration, error) {
 	meter := provider.Meter("github.com/kclguard/kclguard")
 	var instruments []metric.Float64Observable
 	var observables []metric.Observable
-	for _, m := range series.All {
+	for _, m := range set.Metrics {
 		instrument, err := newInstrument(meter, m)
 		if err != nil {
 			return nil, fmt.Errorf("otelmetrics: creating %s: %w", m.Name, err)
 		}
-		instruments, observables = append(instruments, instrument), append(observables, instrument)
+		instruments = append(instruments, instrument)
+		observables = append(observables, instrument)
 	}
 
+	stats := guard.Stats()
 	return meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		stats := guard.Stats()
-		for i, m := range series.All {
-			m.Read(stats, func(value float64, labels ...string) {
-				attributes := []attribute.KeyValue{attribute.String("stream", stats.Stream), attribute.String("lease_table", stats.LeaseTable)}
-				for j, label := range labels {
-					attributes = append(attributes, attribute.String(m.Labels[j], label))
-				}
-				observer.ObserveFloat64(instruments[i], value, metric.WithAttributes(attributes...))
-			})
-		}
+		set.Read(guard, func(i int, value float64, labels []string) {
+			attributes := []attribute.KeyValue{attribute.String("stream", stats.Stream), attribute.String("lease_table", stats.LeaseTable)}
+			for j, label := range labels {
+				attributes = append(attributes, attribute.String(set.Metrics[i].Labels[j], label))
+			}
+			observer.ObserveFloat64(instruments[i], value, metric.WithAttributes(attributes...))
+		})
 		return nil
 	}, observables...)
 }

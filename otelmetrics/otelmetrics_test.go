@@ -98,3 +98,23 @@ func TestTheInstrumentsShowWhatTheGuardKnows(t *testing.T) {
 	_, err = otelmetrics.Register(&recorder{refusal: errors.New("no")}, guard)
 	require.EqualError(t, err, "otelmetrics: creating kclguard.state: no")
 }
+
+func TestTheSeriesOfEachShard(t *testing.T) {
+	backend := guardtest.NewBackend()
+	backend.AddStream("orders", 2)
+	guard, err := kclguard.New(kclguard.Config{Stream: "orders", Clock: clock.NewFake(time.Unix(1000, 0))})
+	require.NoError(t, err)
+	defer guard.Close()
+	r := &recorder{}
+	_, err = otelmetrics.RegisterShards(r, guard)
+	require.NoError(t, err)
+	awstest.NewKCL(t, guard.Wrap(backend.Config()), "me").Open(1)
+
+	require.NoError(t, r.callback(t.Context(), r))
+	assert.Equal(t, []string{
+		"gauge kclguard.shard.position.timestamp[s] lease_table=,shard=shardId-000000000001,stream=orders 1000",
+		"gauge kclguard.shard.moved.timestamp[s] lease_table=,shard=shardId-000000000001,stream=orders 1000",
+		"gauge kclguard.shard.reading[] lease_table=,shard=shardId-000000000001,stream=orders 1",
+		"gauge kclguard.retention[s] lease_table=,stream=orders 86400",
+	}, r.series)
+}

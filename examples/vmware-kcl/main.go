@@ -94,7 +94,7 @@ func serve(guard *kclguard.Guard) error {
 	if err != nil {
 		return err
 	}
-	prometheus.MustRegister(metrics.NewCollector(guard))
+	prometheus.MustRegister(metrics.NewCollector(guard), metrics.NewShardCollector(guard))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.Handle("GET /readyz", kclguard.Readiness(guard))

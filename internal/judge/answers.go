@@ -115,6 +115,13 @@ func (j *Judge) Rows() []progress.Row {
 	return j.progress.Rows(j.atWork(), j.Clock.Now())
 }
 
+// Marks returns where the shards are that a worker has opened, by ID.
+func (j *Judge) Marks() []progress.Mark {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.progress.Marks(j.atWork(), j.Clock.Now())
+}
+
 // Blame returns the denial that made the worker give up with err, by rule 9.
 func (j *Judge) Blame(err error, starting bool) (_ lockout.Streak, found bool) {
 	j.mu.Lock()

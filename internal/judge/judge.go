@@ -142,7 +142,7 @@ func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) 
 		s.NoteFinished()
 	}
 	if change.Returned {
-		s.FinishBatch()
+		s.FinishBatch(now)
 	}
 	if change.Released {
 		s.Leave()

@@ -28,6 +28,8 @@ type position struct {
 	tries  Tries
 	// beyond is the last batch that has reached beyond that.
 	beyond batch
+	// steps counts the times that the shard has got further.
+	steps uint64
 }
 
 // Tries is about the openings of a shard that have got it no further.
@@ -117,12 +119,21 @@ func (p *position) takeEvent(o *fact.Observation, now time.Time) {
 		floor = p.ahead[n-1].until
 	}
 	p.ahead = append(p.ahead, newBatch(o, floor, now))
+	p.takeAnother()
 	if len(p.ahead) > readAhead {
 		p.finish()
 	}
 	for len(p.ahead) > 0 && !p.inHand.records {
 		p.take(p.ahead[0])
 		p.ahead = slices.Delete(p.ahead, 0, 1)
+	}
+}
+
+// takeAnother is for a sign that a subscriber has taken one more event. Unless its reader repeats
+// what others have tried, that is a step, although it finishes no batch yet.
+func (p *position) takeAnother() {
+	if p.tries.Count <= underWay.Count {
+		p.steps++
 	}
 }
 
@@ -141,6 +152,7 @@ func (p *position) take(b batch) {
 func (p *position) idle() {
 	if !p.inHand.records && (p.at.IsZero() || !p.at.Before(p.furthest)) {
 		p.tries = Tries{}
+		p.steps++
 	}
 }
 
@@ -152,6 +164,7 @@ func (p *position) finish() {
 	if p.inHand.last.follows(p.passed) {
 		p.passed = p.inHand.last
 		p.tries = underWay
+		p.steps++
 	}
 	p.at = p.inHand.until
 	p.inHand.records = false

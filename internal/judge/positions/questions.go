@@ -49,6 +49,10 @@ func (s *Shard) LastBack() time.Time { return s.lastBack }
 // LastActive is the LastBack of any worker.
 func (s *Shard) LastActive() time.Time { return s.lastActive }
 
+// MovedAt is when a worker was last seen to get the shard further, or zero. To get a batch is not
+// enough, and nor is to repeat one.
+func (s *Shard) MovedAt() time.Time { return s.movedAt }
+
 // HasOnlyOldRecords reports whether all that the reader has got was older than a batch may take. So
 // an earlier reader may have hung on the same records.
 func (s *Shard) HasOnlyOldRecords() bool { return s.inBatch && !s.sawTip }

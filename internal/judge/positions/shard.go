@@ -24,6 +24,7 @@ type history struct {
 	openedAt   *fact.Position
 	lastRecord string    // since it was opened
 	lastActive time.Time // of any reader
+	movedAt    time.Time
 	readToEnd  bool
 
 	checkpoint   string // the last that a worker has tried to save
@@ -59,6 +60,7 @@ type reader struct {
 
 func (t *Stream) observe(s *Shard, o *fact.Observation, now time.Time) (news News) {
 	step := o.Step()
+	defer s.noteMove(s.steps, now)
 	if o.Event == fact.ShardOpened {
 		news.Skipped = s.gapBefore(o, now)
 		s.openAt(o, now)
@@ -75,7 +77,7 @@ func (t *Stream) observe(s *Shard, o *fact.Observation, now time.Time) (news New
 		s.fail(o, now)
 	case fact.Closed: // the consumer has taken the last event
 		s.subscriptions = max(s.subscriptions-1, 0)
-		s.comeBack(now)
+		s.drain(now)
 	default:
 	}
 
@@ -83,9 +85,23 @@ func (t *Stream) observe(s *Shard, o *fact.Observation, now time.Time) (news New
 		s.end(now)
 	}
 	if o.Event == fact.SubscriptionDrained { // the SDK reads on only as the consumer takes an event
-		s.comeBack(now)
+		s.drain(now)
 	}
 	return news
+}
+
+// noteMove is given the steps before a call was taken in.
+func (s *Shard) noteMove(steps uint64, now time.Time) {
+	if s.steps != steps {
+		s.movedAt = now
+	}
+}
+
+func (s *Shard) drain(now time.Time) {
+	if s.inBatch {
+		s.takeAnother()
+	}
+	s.comeBack(now)
 }
 
 func (s *Shard) end(now time.Time) {
@@ -193,6 +209,9 @@ func (t *Stream) Checkpoint(s *Shard, sequenceNumber string, now time.Time) {
 	}
 	s.checkpoint = sequenceNumber
 	s.checkpointAt = now
+	if isLater(sequenceNumber, s.passed.sequenceNumber) {
+		s.movedAt = now
+	}
 	s.pass(sequenceNumber, underWay)
 	s.comeBack(now)
 	t.reads.LastMove = now
@@ -214,7 +233,8 @@ func (s *Shard) Save(sequenceNumber string) (wentBack bool) {
 
 // FinishBatch notes that the consumer is done with the batch in hand, though it does not come back for more.
 // Of two readers, it may be the other that is.
-func (s *Shard) FinishBatch() {
+func (s *Shard) FinishBatch(now time.Time) {
+	defer s.noteMove(s.steps, now)
 	if !s.hasTwoReaders() {
 		s.finish()
 	}

@@ -123,3 +123,36 @@ func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
 	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Shard, b.Shard) })
 	return rows
 }
+
+// Mark converts to a kclguard.ShardStats, which describes the fields.
+type Mark struct {
+	Shard             string
+	Position, MovedAt time.Time
+	Reading, Finished bool
+}
+
+// Marks returns those of the shards that a worker has opened, by ID.
+func (r *Rule) Marks(atWork bool, now time.Time) (marks []Mark) {
+	for _, s := range r.shards {
+		if s.WasOpened() {
+			marks = append(marks, r.markOf(s, atWork, now))
+		}
+	}
+	slices.SortFunc(marks, func(a, b Mark) int { return cmp.Compare(a.Shard, b.Shard) })
+	return marks
+}
+
+func (r *Rule) markOf(s *shard, atWork bool, now time.Time) Mark {
+	owesARead := r.leases.MustComeBack(s.Shard, now)
+	if r.leases.Finished(s.Shard) && !owesARead {
+		return Mark{Shard: s.ID(), Finished: true}
+	}
+	mark := Mark{Shard: s.ID(), Reading: r.stateOf(s, atWork, now) == Reading || atWork && owesARead && s.ReaderMayWork()}
+	if at := s.Position(); !at.IsZero() {
+		mark.Position = timing.OnTheWall(at, now)
+	}
+	if at := s.MovedAt(); !at.IsZero() {
+		mark.MovedAt = timing.OnTheWall(at, now)
+	}
+	return mark
+}
