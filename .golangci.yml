@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, aws]
+  build-tags: [integration, aws, alerts]
 
 linters:
   default: standard

@@ -40,6 +40,7 @@ simulate:
 
 test-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/alerts_test.yaml
+	cd deploy && go test -tags alerts -count=1 -promtool $(PROMTOOL)
 
 # It is unpacked and not installed, since Debian's package would start a server.
 $(PROMTOOL):
@@ -73,7 +74,7 @@ $(APIDIFF):
 
 lint: $(GOLANGCI_LINT)
 	go build ./...
-	go vet -tags integration,aws ./...
+	go vet -tags integration,aws,alerts ./...
 	go mod tidy -diff
 	$(GOLANGCI_LINT) run ./...
 	cd bench && go vet ./... && $(GOLANGCI_LINT) run ./...

@@ -82,6 +82,20 @@ func TestEachHungShardShowsWhereItsOwnReaderWaits(t *testing.T) {
 	}
 }
 
+func TestACheckpointInsideTheBatchNarrowsAHangDown(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(1)
+		r.backend.Put(awstest.Stream, "good", "bad")
+		good := *r.firstRecord(0).SequenceNumber
+		r.superviseModel(kclmodel.Config{FromStart: true, Process: func(b kclmodel.Batch) {
+			_ = b.Checkpoint(good)
+			waitForDatabase(t.Context())
+		}})
+		pass(20 * time.Minute)
+		assert.Contains(t, r.symptom(health.Hung).Message, "Those up to "+good+" are processed.")
+	})
+}
+
 func TestAStopForAHangKeepsTheStack(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onRealisticStream(1)
@@ -111,7 +125,7 @@ func TestAReaderThatHasReplacedItsLabelsGetsNoStack(t *testing.T) {
 }
 
 func TestARecordThatNoReaderGetsPastIsNamed(t *testing.T) {
-	for limit, remedy := range map[int32]string{1: "set the shard's checkpoint to ", 10: "save a checkpoint after each one"} {
+	for limit, remedy := range map[int32]string{1: "set the shard's checkpoint to ", 10: "checkpoint after each record"} {
 		subtest(t, fmt.Sprint("with batches of ", limit), func(t *testing.T, r *rig) {
 			r.onRealisticStream(1)
 			r.backend.Put(awstest.Stream, "good", "bad", "good")

@@ -367,7 +367,7 @@ func TestReadersThatPileUpBeforeOneRecordAreHung(t *testing.T) {
 }
 
 func TestACrashLoopStaysHungThroughItsBackoff(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
+	scenario(t, func(_ *testing.T, r *rig) {
 		r.onRealisticStream(1)
 		r.backend.Put(awstest.Stream, "bad")
 		r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {

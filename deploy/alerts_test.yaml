@@ -1,4 +1,5 @@
-# make test-alerts runs these. Each value stands for a minute.
+# make test-alerts runs these, and then incidents_test.go, which has the series of real guards.
+# Each value stands for a minute.
 rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:
@@ -169,4 +170,48 @@ tests:
           - {labels: '{alertname="KinesisRecordsSkipped", namespace="prod"}', value: 1}
       - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
         eval_time: 50m
+        exp_samples: []
+
+  - name: a page names its symptom and its pods, whatever other labels they have
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_problems{namespace="prod",pod="a",instance="a:8081",version="1",stream="orders",lease_table="app",symptom="hung"}', values: 1x10}
+      - {series: 'kclguard_problems{namespace="prod",pod="b",instance="b:8081",version="1",stream="orders",lease_table="app",symptom="hung"}', values: 0x10}
+      - {series: 'kclguard_problems{namespace="prod",pod="c",instance="c:8081",version="2",stream="orders",lease_table="app",symptom="hung"}', values: 2x10}
+    alert_rule_test:
+      - alertname: KinesisConsumerHasSymptom
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {namespace: prod, stream: orders, lease_table: app, state: degraded, symptom: hung, severity: warning}
+            exp_annotations:
+              summary: A worker of stream orders (app) has the symptom hung.
+              description: "Pods: a c"
+              runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisconsumerhassymptom
+
+  - name: a shard's page names the instance where there is no pod
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{instance="a:8081",stream="orders",lease_table="app",state="running"}', values: 1x10}
+      - {series: 'kclguard_shard_reading{instance="a:8081",stream="orders",lease_table="app",shard="s0"}', values: 1x10}
+    alert_rule_test:
+      - alertname: KinesisShardStandsStill
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {stream: orders, lease_table: app, shard: s0, severity: warning}
+            exp_annotations:
+              summary: Shard s0 of stream orders (app) has stood still for 8m 0s.
+              description: "Pods: a:8081"
+              runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardstandsstill
+
+  - name: a new pod that has skipped records before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_warnings_total{namespace="prod",pod="a",instance="a:8081",stream="orders",lease_table="app",warning="skipped_records"}', values: _x40 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 43m
+        exp_samples:
+          - {labels: '{alertname="KinesisRecordsSkipped", namespace="prod"}', value: 1}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 75m
         exp_samples: []

@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"encoding/json"
 	"os"
 	"regexp"
 	"strings"
@@ -30,6 +31,7 @@ func exported(t *testing.T) (names []string) {
 	defer guard.Close()
 	descriptions := make(chan *prometheus.Desc, 100)
 	metrics.NewCollector(guard).Describe(descriptions)
+	metrics.NewShardCollector(guard).Describe(descriptions)
 	close(descriptions)
 	for d := range descriptions {
 		names = append(names, metricName.FindString(d.String()))
@@ -46,12 +48,35 @@ func TestRulesPanelsAndDocsNameOnlyMetricsThatAreExported(t *testing.T) {
 }
 
 func TestEachAlertHasASeverityASummaryATestAndAnEntryInTheRunbook(t *testing.T) {
-	alerts := strings.Split(read(t, "alerts.yaml"), "- alert: ")[1:]
+	rules := read(t, "alerts.yaml")
+	alerts := strings.Split(rules, "- alert: ")[1:]
 	require.NotEmpty(t, alerts)
 	for _, alert := range alerts {
 		name, _, _ := strings.Cut(alert, "\n")
-		assert.Regexp(t, `(?s)severity: \w.*summary: \w.*runbook\.md#`+strings.ToLower(name)+"\n", alert)
-		assert.Contains(t, read(t, "alerts_test.yaml"), `"`+name+`"`)
+		assert.Regexp(t, `severity: \w`, alert)
+		assert.Regexp(t, `summary: \w.*\n(.*\n){0,8}.*runbook\.md#`+strings.ToLower(name)+"\n", rules)
+		assert.Contains(t, read(t, "alerts_test.yaml")+read(t, "incidents_test.go"), strings.TrimPrefix(name, "Kinesis")+`"`)
 		assert.Contains(t, read(t, "../docs/runbook.md"), "\n### "+name+"\n")
+	}
+}
+
+type dashboard struct {
+	Panels []struct {
+		Title, Type string
+		Targets     []struct {
+			Expr    string
+			Instant bool
+		}
+	}
+}
+
+// Over a range, Grafana would show the last value that it has found, long after a recovery.
+func TestAPanelWithOneValueAsksForThePresent(t *testing.T) {
+	var d dashboard
+	require.NoError(t, json.Unmarshal([]byte(read(t, "dashboard.json")), &d))
+	require.NotEmpty(t, d.Panels)
+	for _, p := range d.Panels {
+		overTime := p.Type == "timeseries" || p.Type == "state-timeline"
+		assert.Equal(t, !overTime, p.Targets[0].Instant, p.Title)
 	}
 }

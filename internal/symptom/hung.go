@@ -64,14 +64,18 @@ func (s subject) records(lead string) string {
 	if first == last {
 		return fmt.Sprintf(" %s record %s%s.", lead, first, arrived)
 	}
-	return fmt.Sprintf(" %s the records up to %s. The first is %s%s.", lead, last, first, arrived)
+	text := fmt.Sprintf(" %s the records up to %s. The first is %s%s.", lead, last, first, arrived)
+	if s.Records.Passed != "" {
+		text += " Those up to " + redact.Text(s.Records.Passed) + " are processed."
+	}
+	return text
 }
 
 // howToGetPast names a checkpoint only if that skips a single record.
 func (s subject) howToGetPast() string {
 	if s.Records.First == "" || s.Records.First != s.Records.Last {
 		return " Have the processor set aside the record on which it fails or hangs. " +
-			"To find that record, save a checkpoint after each one: sequence_number then names it."
+			"If it saves a checkpoint after each record, a new reader begins with that one, and sequence_number names it. The runbook shows how to skip it."
 	}
 	return " Have the processor set that record aside. To skip it now, stop every worker, and set the shard's checkpoint to " +
 		redact.Text(s.Records.First) + ". The runbook has the commands."

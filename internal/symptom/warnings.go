@@ -14,7 +14,7 @@ var Warnings = map[progress.Warning]Warning{
 		Name:    "skipped_records",
 		Message: "records may have been skipped",
 		Remedy: "The shard was opened ahead of its position, as at LATEST. Set the initial position to TRIM_HORIZON, and checkpoint every shard. " +
-			"To get the records back, read the shard from AT_TIMESTAMP over this span.",
+			"To get the records back, read the shard from AT_TIMESTAMP over this span, as the runbook shows.",
 	},
 	progress.ReplayedRecords: {
 		Name:    "replayed_records",

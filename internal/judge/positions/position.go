@@ -212,6 +212,8 @@ func (p *position) Tries() Tries { return p.tries }
 type Records struct {
 	First, Last string
 	Arrival     time.Time // of the first
+	// Passed is the last of them that is known to be processed, if any is.
+	Passed string
 }
 
 // Unfinished returns the records that a reader has got, and that no reader is known to have got
@@ -240,6 +242,9 @@ func (p *position) withEventsAhead(b batch) Records {
 		if isLater(event.last.sequenceNumber, records.Last) {
 			records.Last = event.last.sequenceNumber
 		}
+	}
+	if passed := p.passed.sequenceNumber; !isLater(records.First, passed) && isLater(records.Last, passed) {
+		records.Passed = passed
 	}
 	return records
 }

@@ -1,0 +1,283 @@
+//go:build alerts
+
+package deploy_test
+
+// Each test plays an incident, and says in which minutes which alerts fire.
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/guardtest"
+	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/kclmodel"
+)
+
+const (
+	firstShard  = `shard="shardId-000000000000"`
+	otherShards = `shard=~".+",shard!="shardId-000000000000"`
+	critical    = `severity="critical"`
+)
+
+func concerned(pod, labels string) string {
+	return fmt.Sprintf("kclguard:concerned{pod=%q,%s}", pod, labels)
+}
+
+func forEach(t *testing.T, consumers []consumer, test func(*testing.T, consumer)) {
+	for _, c := range consumers {
+		t.Run(string(c), func(t *testing.T) {
+			t.Parallel()
+			test(t, c)
+		})
+	}
+}
+
+func TestAHangPagesInMinutesAndEndsWithItsCure(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		play(t, 3, func(f *fleet) {
+			f.start("a", plan{consumer: c})
+			f.until(10)
+			f.poison()
+			f.until(40)
+			close(f.cured)
+			f.until(60)
+		}).check(t,
+			empty(firing(anyAlert), 0, 15),
+			holds(firing("ShardStandsStill", firstShard), 17, 40),
+			holds(concerned("a", firstShard), 17, 40),
+			holds(firing("ShardStandsStill", firstShard, critical), 26, 40),
+			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 29, 40),
+			empty(firing(anyAlert, otherShards), 0, 60),
+			empty(firing("ConsumerLockedOut|ShardFallsBehind"), 0, 60),
+			empty(firing(anyAlert), 43, 60),
+			empty(panel(t, "Time until unread records expire"), 43, 60),
+			holds(panel(t, "Each shard's lag")+" > 20 * 60", 32, 40),
+			empty(panel(t, "Each shard's lag")+" > 60", 43, 60),
+		)
+	})
+}
+
+func TestAReaderThatHasEndedPages(t *testing.T) {
+	t.Parallel()
+	play(t, 3, func(f *fleet) {
+		var ends atomic.Bool
+		f.start("a", plan{consumer: loop, readerEnds: ends.Load})
+		f.until(10)
+		ends.Store(true)
+		f.until(40)
+	}).check(t,
+		holds(firing("ShardStandsStill", firstShard), 17, 40),
+		holds(concerned("a", firstShard), 17, 40),
+		holds(firing("ShardStandsStill", firstShard, critical), 26, 40),
+	)
+}
+
+func TestThePagesOutlastThePods(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		p := plan{consumer: c, guard: kclguard.Config{Retention: 6*time.Hour + 10*time.Minute}}
+		play(t, 4, func(f *fleet) {
+			f.start("a", p)
+			f.until(10)
+			f.poison()
+			f.until(20)
+			f.kill("a")
+			f.start("b", p)
+			f.until(35)
+			f.kill("b")
+			f.until(38)
+			f.start("c", p)
+			f.until(60)
+		}).check(t,
+			holds(firing("ShardStandsStill", firstShard), 17, 60),
+			holds(firing("ShardStandsStill", firstShard, critical), 26, 60),
+			holds(firing("RecordsExpiring"), 26, 60),
+			holds(concerned("c", firstShard), 46, 60),
+			empty(firing(anyAlert, otherShards), 0, 60),
+		)
+	})
+}
+
+func TestAConsumerThatHandlesAQuarterPages(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		play(t, 2, func(f *fleet) {
+			f.start("a", plan{consumer: c, perRecord: 4 * scrapeInterval, kcl: kclmodel.Config{MaxRecords: 1, Lease: 5 * time.Minute}})
+			f.until(60)
+		}).check(t,
+			holds(firing("ShardFallsBehind|ShardStandsStill", firstShard), 25, 60),
+			empty(firing(anyAlert, otherShards), 0, 60),
+		)
+	})
+}
+
+func TestCatchingUpPagesNobody(t *testing.T) {
+	t.Parallel()
+	play(t, 1, func(f *fleet) {
+		f.until(60)
+		f.start("a", plan{consumer: polling, perRecord: 25 * time.Second, kcl: kclmodel.Config{MaxRecords: 8}})
+		f.until(150)
+	}).check(t, holds("kclguard:shard_lag_seconds > 30 * 60", 65, 150), empty(firing(anyAlert), 0, 150))
+}
+
+// The pods have one worker ID, so each takes the other's lease for its own. Neither has room for more.
+func TestOneShardReadTwiceAndAnotherNever(t *testing.T) {
+	t.Parallel()
+	play(t, 2, func(f *fleet) {
+		twin := plan{consumer: polling, kcl: kclmodel.Config{WorkerID: "same", MaxLeases: 1}}
+		f.start("a1", twin)
+		f.until(3)
+		f.start("a2", twin)
+		f.until(40)
+	}).check(t,
+		holds("sum(kclguard_shards_reading) == max(kclguard_shards_open)", 6, 40),
+		holds(firing("ShardsUnread"), 21, 40),
+		holds(firing("ShardReadTwice"), 16, 40),
+		holds(firing("RecordsRepeated", `warning="second_reader"`), 7, 40),
+	)
+}
+
+func TestAStopForAHangIsNoLockOut(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		play(t, 2, func(f *fleet) {
+			f.start("a", plan{consumer: c, noShardSeries: true, guard: kclguard.Config{StopWhenStuck: true, MaxBatchTime: 5 * time.Minute}})
+			f.until(10)
+			f.poison()
+			f.until(30)
+			close(f.cured)
+			f.until(45)
+		}).check(t,
+			holds(firing("WorkerStopped", `symptom="hung"`), 17, 30),
+			holds(concerned("a", `state="stopped"`), 17, 30),
+			empty(firing("ConsumerLockedOut"), 0, 45),
+			empty(firing(anyAlert), 38, 45),
+		)
+	})
+}
+
+func TestALockOutPagesAndEndsWithItsCure(t *testing.T) {
+	denied := guardtest.Rule{Operations: []string{"GetRecords"}}
+	for name, cure := range map[string]func(f *fleet, allow func(), p plan){
+		"the permission is back": func(_ *fleet, allow func(), _ plan) { allow() },
+		"the pod is replaced": func(f *fleet, _ func(), p plan) {
+			f.kill("a")
+			f.start("b", p)
+		},
+	} {
+		for _, noShardSeries := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", no series for shards: ", noShardSeries), func(t *testing.T) {
+				t.Parallel()
+				play(t, 2, func(f *fleet) {
+					p := plan{consumer: polling, noShardSeries: noShardSeries, guard: kclguard.Config{Probe: true}}
+					a := f.start("a", p)
+					f.until(10)
+					allow := a.network.Deny(denied)
+					f.until(30)
+					cure(f, allow, p)
+					f.until(50)
+				}).check(t,
+					empty(firing(anyAlert), 0, 12),
+					holds(firing("ConsumerLockedOut"), 16, 30),
+					holds(concerned("a", `state="failed"`), 16, 30),
+					empty(firing(anyAlert), 35, 50),
+				)
+			})
+		}
+	}
+}
+
+func TestRecordsThatAreSkippedPage(t *testing.T) {
+	t.Parallel()
+	play(t, 1, func(f *fleet) {
+		f.start("a", plan{consumer: polling, atLatest: true})
+		f.until(10)
+		f.Reshard(awstest.Stream, 2)
+		f.feed(1, 2)
+		f.until(50)
+	}).check(t, holds(firing("RecordsSkipped"), 15, 40), empty(firing(anyAlert), 46, 50))
+}
+
+func TestRecordsThatAreReplayedPage(t *testing.T) {
+	t.Parallel()
+	play(t, 1, func(f *fleet) {
+		a := f.start("a", plan{consumer: polling, noCheckpoints: true})
+		f.until(30)
+		allow := a.network.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Status: 500})
+		f.until(31)
+		allow()
+		f.until(45)
+	}).check(t, empty(firing(anyAlert), 0, 30), holds(firing("RecordsRepeated", `warning="replayed_records"`), 35, 45))
+}
+
+func TestADeployPagesNobody(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		play(t, 12, func(f *fleet) {
+			f.start("a", plan{consumer: c, version: "1"})
+			f.until(20)
+			f.start("b", plan{consumer: c, version: "2"})
+			f.until(26)
+			f.kill("a")
+			f.until(70)
+		}).check(t, holds("kclguard:shards_read == 12", 45, 70), empty(firing(anyAlert), 0, 70))
+	})
+}
+
+func TestAReshardPagesNobody(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		play(t, 2, func(f *fleet) {
+			f.start("a", plan{consumer: c})
+			f.until(10)
+			f.Reshard(awstest.Stream, 4)
+			f.feed(2, 4)
+			f.until(50)
+		}).check(t, holds("count(kclguard:shard_moved) == 4", 20, 50), empty(firing(anyAlert), 0, 50))
+	})
+}
+
+func TestBatchesOfFourMinutesAndAStandbyPageNobody(t *testing.T) {
+	forEach(t, []consumer{polling, fanOut, customCheckpointer}, func(t *testing.T, c consumer) {
+		unwanted := anyAlert
+		if c == fanOut { // each record comes in an event of its own, so it does fall behind
+			unwanted = "ShardStandsStill"
+		}
+		play(t, 1, func(f *fleet) {
+			p := plan{consumer: c, perBatch: 4 * time.Minute, kcl: kclmodel.Config{Lease: 10 * time.Minute}}
+			f.start("a", p)
+			f.until(3)
+			f.start("standby", p)
+			f.until(70)
+		}).check(t, holds("kclguard:pods == 2", 5, 70), empty(firing(unwanted), 0, 70))
+	})
+}
+
+func TestAConsumerThatIsGonePages(t *testing.T) {
+	t.Parallel()
+	play(t, 1, func(f *fleet) {
+		f.start("a", plan{consumer: polling})
+		f.until(10)
+		f.kill("a")
+		f.until(30)
+	}).check(t, holds(firing("ConsumerGone"), 16, 30))
+}
+
+var variable = regexp.MustCompile(`\$(job|namespace|stream)`)
+
+// panel returns the first query of the dashboard's panel of that title, for all consumers.
+func panel(t *testing.T, title string) string {
+	t.Helper()
+	var d dashboard
+	require.NoError(t, json.Unmarshal([]byte(read(t, "dashboard.json")), &d))
+	for _, p := range d.Panels {
+		if strings.HasPrefix(p.Title, title) {
+			return "(" + variable.ReplaceAllString(p.Targets[0].Expr, ".*") + ")"
+		}
+	}
+	require.Fail(t, "no such panel", title)
+	return ""
+}
