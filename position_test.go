@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -382,4 +383,22 @@ func TestACrashLoopStaysHungThroughItsBackoff(t *testing.T) {
 		pass(30 * time.Minute)
 		every(time.Second, 10*time.Minute, func() { r.symptom(health.Hung) })
 	}, generic, func(c *kclguard.Config) { c.MaxBatchTime = 3 * time.Minute })
+}
+
+func TestAGrandchildWaitsForItsWholeLine(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(3)
+		for range 60 {
+			r.backend.PutTo(awstest.Stream, awstest.ShardID(0), "x")
+		}
+		r.backend.Reshard(awstest.Stream, 1) // the first two shards merge, and then their child and the third
+		r.keepUp(time.Minute, r.listShards)
+		for shard := range 3 {
+			c := r.open(shard, fromStart)
+			c.limit = 1
+			r.startReader(c, taking(time.Minute))
+		}
+		pass(20 * time.Minute)
+		assert.False(t, slices.ContainsFunc(r.Status().Problems, func(p health.Problem) bool { return p.Symptom == health.Unread }))
+	}, generic)
 }

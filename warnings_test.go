@@ -186,3 +186,18 @@ func TestASlowStartSaysHowLongItWillTake(t *testing.T) {
 		})
 	}
 }
+
+func TestAChildThatIsOpenedAtLatestBeforeItsParentIsWarnedOf(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(1)
+		r.backend.Reshard(awstest.Stream, 2)
+		r.listShards()
+		r.open(1, atLatest)
+		assert.Empty(t, r.warnings(), "it may be a new application")
+
+		r.open(0, fromStart)
+		r.open(0, fromStart)
+		assert.Equal(t, map[string]uint64{"skipped_records": 1}, r.warnings())
+		assert.Equal(t, awstest.ShardID(1), r.log.find(t, "kclguard: records may have been skipped").Shard)
+	}, customCheckpointer)
+}

@@ -83,7 +83,7 @@ func (j *Judge) Observe(o *fact.Observation) {
 
 	own, role := j.Owns(o.Call), j.Role(o.Call)
 	if !o.Probe {
-		j.progress.Sight(o, own)
+		j.progress.Sight(o, own, now)
 	}
 	switch {
 	case o.Outcome == fact.Untraced:

@@ -222,3 +222,31 @@ func TestOneStepBackIsNoTrend(t *testing.T) {
 	b.pass(10 * time.Minute)
 	assert.Equal(t, progress.Well, b.finding())
 }
+
+func TestAStartThatWaitsForAnAnswerIsNotUnwatched(t *testing.T) {
+	b := newBench(t)
+	describe := fact.Call{Service: fact.DynamoDB, Operation: "DescribeTable", Name: "t"}
+	b.minutes(10, func() { b.tell(fact.Observation{Call: describe, Outcome: fact.Unanswered, Err: errDenied}) })
+	assert.Empty(t, b.Snapshot().Troubles)
+}
+
+func TestALagThatCreepsOverTheLimitMakesNoNewLowAboveIt(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.open("a")
+	for _, seconds := range []time.Duration{890, 940, 990, 905, 950, 1000, 1050, 1100, 1150, 1200} {
+		b.read("a", seconds*time.Second)
+		b.pass(time.Minute)
+	}
+	assert.Equal(t, progress.Behind, b.finding())
+}
+
+func TestOpeningsAtLaterCheckpointsAreProgress(t *testing.T) {
+	b := newBench(t, noLeases)
+	for _, checkpoint := range []string{"9", "1", "2", "3", "4"} {
+		from := fact.After(checkpoint)
+		b.tell(fact.Observation{Call: iterators, Shard: "a", Event: fact.ShardOpened, From: &from})
+		b.pass(6 * time.Minute)
+		assert.Equal(t, progress.Well, b.finding())
+	}
+}

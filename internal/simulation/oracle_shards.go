@@ -93,7 +93,7 @@ func (p *process) blindTo(s *shard) BlindSpot {
 		return ""
 	case p.Consumer == CustomKCL:
 		return NoLeaseSeen
-	case r.ownsIt && r.sawCheckpoint: // it believes that it owns the shard
+	case r.ownsIt && r.sawCheckpoint && !k.hasOnlyPolled(s): // it believes that it owns the shard
 		return ""
 	case p.since(k.lastOpened) < lately: // at each sync it stops at the first lease that it can take
 		return StillTaking
@@ -104,6 +104,13 @@ func (p *process) blindTo(s *shard) BlindSpot {
 	default:
 		return ""
 	}
+}
+
+// hasOnlyPolled reports whether the worker may know the shard's lease only from a child that waits for
+// it. That tells the worker nothing, even if the lease has its name from an earlier process.
+func (k *worker) hasOnlyPolled(s *shard) bool {
+	hasChild := slices.ContainsFunc(s.children, func(child *shard) bool { return k.reading(child).ownsIt })
+	return hasChild && k.met(s).firstRead == never && k.since(k.lastOpened) < 5*k.Worker.Sync
 }
 
 // isOutOfAction reports whether the process says that it cannot read at all.
@@ -207,6 +214,7 @@ func (w *world) lagIsCoarse(s *shard) bool {
 	replays := w.Checkpoints != EachBatch && w.hasLongBatches() // what has no checkpoint comes again
 	before, lately, _ := s.lowestLags()
 	hidden := w.howBehind() == InReplays && replays || (lately-before).Abs() < w.longestBatch()
+	hidden = hidden || w.Burst > 0 && w.since(s.pausedAt) < trendSpan // a low in an outage has no read
 	return (w.Burst > 0 || replays) && hidden && w.lag(s) > maxLag
 }
 

@@ -30,6 +30,7 @@ const (
 const (
 	NoRecordForKMS BlindSpot = "no record came to show that KMS was back"
 	PeerUnseen     BlindSpot = "without probes, a peer took an unread shard unseen"
+	PeerIsAhead    BlindSpot = "a reader was far behind, while a peer read the same shard ahead of it"
 )
 
 // noteHealth notes which shards are in any trouble.
@@ -130,10 +131,19 @@ func (p *process) checkDegraded() {
 			p.waive(PeerUnseen)
 		case problem.Symptom == health.Behind && p.lagIsCoarse(p.shard(problem.Shard)):
 			p.waive(CoarseLag)
+		case problem.Symptom == health.Behind && p.hasOldRecordInHand(p.shard(problem.Shard)):
+			p.waive(PeerIsAhead)
 		default:
 			p.violate(FalseAlarm, situation, fmt.Sprintf("pod %d says: %s", p.index, problem.Message))
 		}
 	}
+}
+
+// hasOldRecordInHand reports whether the process is far behind on a shard that another reads further on.
+func (p *process) hasOldRecordInHand(s *shard) bool {
+	r := p.worker.reading(s)
+	peerIsAhead := slices.ContainsFunc(p.processes(), func(peer *process) bool { return peer != p && peer.met(s).newest > r.record })
+	return r.batches > 0 && peerIsAhead && p.since(s.records[r.record].put) > maxLag
 }
 
 // cannotSeeThePeer reports whether a peer has cured the shard, and nothing has shown this process its lease since.

@@ -87,10 +87,12 @@ func (b *Book) Finished(s *positions.Shard) bool { return b.of(s).finished }
 func (b *Book) MarkedFinished(s *positions.Shard) bool { return b.of(s).item.Checkpoint == shardEnd }
 
 // Done reports whether nothing is left to read of a shard. With no leases in sight, nothing tells
-// whether a closed shard was finished elsewhere, so it is taken to be.
+// whether a closed shard was finished elsewhere, so it is taken to be, unless a consumer that is
+// alone has yet to come to it.
 func (b *Book) Done(s *positions.Shard) bool {
 	l := b.of(s)
-	return l.finished || s.Closed() && !b.InSight() && l.hold == away
+	mayBeDone := s.Closed() && !b.InSight() && l.hold == away
+	return l.finished || mayBeDone && (!b.NeverShares() || !s.IsYetToCome())
 }
 
 // WaitsForParent reports whether the shard has a parent that is not done.

@@ -14,6 +14,8 @@ type News struct {
 	Skipped, Replayed Jump
 	// ReadTwice is set if two chains of iterators have turned out to be in use at once.
 	ReadTwice bool
+	// SkippedBefore holds the children whose openings have now turned out to have skipped records.
+	SkippedBefore []ChildsGap
 }
 
 // Jump is a stretch of a shard, by the arrival of its records. Either end may be unknown.
@@ -22,6 +24,24 @@ type Jump struct {
 	From, Until time.Time
 	// UnlessShared is set if a peer that has read the shard meanwhile would explain it.
 	UnlessShared bool
+}
+
+// ChildsGap is a gap in a child of the shard that a call was about.
+type ChildsGap struct {
+	Child *Shard
+	Jump
+}
+
+// gapsOfChildren is called once an opening is taken in. A child that was opened at LATEST before its
+// parent has looked like that of a new application, which means to skip what is older.
+func (s *Shard) gapsOfChildren() (gaps []ChildsGap) {
+	for _, child := range s.children {
+		if s.followed && child.unowedGap.Happened {
+			gaps = append(gaps, ChildsGap{Child: child, Jump: child.unowedGap})
+			child.unowedGap = Jump{}
+		}
+	}
+	return gaps
 }
 
 // gapBefore is called before an opening is taken in.
@@ -40,7 +60,14 @@ func (s *Shard) gapBefore(o *fact.Observation, now time.Time) Jump {
 		return Jump{}
 	case !s.WasOpened():
 		from := s.earliestRecord()
-		return Jump{Happened: s.isOwed() && begins.After(from), From: from, Until: begins, UnlessShared: !o.Carried && o.From.Type != fact.Latest}
+		gap := Jump{Happened: begins.After(from), From: from, Until: begins, UnlessShared: !o.Carried && o.From.Type != fact.Latest}
+		if s.isOwed() {
+			return gap
+		}
+		if o.From.Type == fact.Latest {
+			s.unowedGap = gap
+		}
+		return Jump{}
 	case o.From.Type == fact.Latest:
 		return Jump{Happened: begins.Sub(s.at) > timing.NoGap, From: s.at, Until: begins}
 	default:

@@ -25,6 +25,8 @@ type family struct {
 	bornAfter time.Time
 	// followed is set if the consumer has meant to get its records, and so those of its children.
 	followed bool
+	// belowOpened is set if a worker has opened one of its ancestors.
+	belowOpened bool
 }
 
 func (t *Stream) list(s *Shard, o *fact.Observation) {
@@ -46,6 +48,7 @@ func (t *Stream) join(s *Shard, parents [2]string) {
 			parent.children = append(parent.children, s)
 		}
 	}
+	s.belowOpened = s.AnyParent(func(parent *Shard) bool { return parent.WasOpened() || parent.belowOpened })
 }
 
 // EndListing returns the shards that are no longer listed because of a listing. One with a filter
@@ -105,6 +108,11 @@ func (f *family) AnyParent(test func(*Shard) bool) bool { return slices.Contains
 
 // AnyChild reports whether a child of the shard passes the test.
 func (f *family) AnyChild(test func(*Shard) bool) bool { return slices.ContainsFunc(f.children, test) }
+
+// IsYetToCome reports whether a worker has opened an ancestor of the shard, and neither it nor a child of it.
+func (s *Shard) IsYetToCome() bool {
+	return s.belowOpened && !s.WasOpened() && !s.AnyChild((*Shard).WasOpened)
+}
 
 // DueSince returns since when the worker could have come back to the shard, or have opened it after
 // reading a parent to its end. It is zero if the worker has done neither.

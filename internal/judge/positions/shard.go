@@ -31,6 +31,7 @@ type history struct {
 	checkpointAt time.Time
 
 	firstLatest time.Time // when a worker first opened it at LATEST
+	unowedGap   Jump      // of that opening, if it seemed to be meant
 	leftUntil   time.Time
 	refused     bool // Kinesis has refused every position that can be carried over
 }
@@ -64,6 +65,7 @@ func (t *Stream) observe(s *Shard, o *fact.Observation, now time.Time) (news New
 	if o.Event == fact.ShardOpened {
 		news.Skipped = s.gapBefore(o, now)
 		s.openAt(o, now)
+		news.SkippedBefore = s.gapsOfChildren()
 	}
 
 	switch step {
@@ -113,6 +115,9 @@ func (s *Shard) end(now time.Time) {
 }
 
 func (s *Shard) openAt(o *fact.Observation, now time.Time) {
+	if s.openedAt != nil && s.openedAt.SequenceNumber != "" && isLater(o.From.SequenceNumber, s.openedAt.SequenceNumber) {
+		s.tries = Tries{} // the last reader has saved a checkpoint, if only in records that it has repeated
+	}
 	s.followed = s.followed || s.isOwed() || !s.closed || o.From.Type != fact.Latest
 	s.openedAt = o.From
 	s.carried = o.Carried

@@ -51,6 +51,9 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 		if moved < 0 || away > times.Hang() { // a replay or an outage is one step, and no trend
 			t.wasCaughtUp = false
 		}
+		if len(t.lows) == 0 && t.wasCaughtUp && lag <= times.MaxLag+timing.JustAbove {
+			lag = times.MaxLag // which it has crossed between two reads
+		}
 		if len(t.lows) > 0 && moved > 2*away {
 			t.longestLull = max(t.longestLull, moved)
 		}

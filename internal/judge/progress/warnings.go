@@ -61,6 +61,9 @@ func (r *Rule) checkCall(s *shard, o *fact.Observation, change leases.Change, ne
 	if gap := news.Skipped; gap.Happened && !change.OpenedBeside && (!gap.UnlessShared || r.leases.NeverShares()) {
 		r.warn(s, Notice{Warning: SkippedRecords, From: gap.From, Until: gap.Until})
 	}
+	for _, gap := range news.SkippedBefore {
+		r.warn(r.shards[gap.Child], Notice{Warning: SkippedRecords, From: gap.From, Until: gap.Until})
+	}
 	if replay := news.Replayed; replay.Happened {
 		r.warn(s, Notice{Warning: ReplayedRecords, From: replay.From, Until: replay.Until})
 	}

@@ -45,8 +45,11 @@ func (r *Rule) Sightings() Sightings {
 func (r *Rule) Since() time.Time { return r.watch.since }
 
 // Sight takes in any call of the application's. Own is set if it is to the consumer's stream or tables.
-func (r *Rule) Sight(o *fact.Observation, own bool) {
+func (r *Rule) Sight(o *fact.Observation, own bool, now time.Time) {
 	w := &r.watch
+	if own && o.Outcome == fact.Unanswered { // the worker waits for it, as in Start
+		w.quietSince = now
+	}
 	switch {
 	case own:
 		w.sawStream = w.sawStream || o.Call.Service == fact.Kinesis
