@@ -11,6 +11,9 @@ import (
 // mostProblems is how many problems of each kind a status lists.
 const mostProblems = 20
 
+// mostCopiesOfAStack keeps a status small when all shards hang in one place.
+const mostCopiesOfAStack = 4
+
 // condition holds the few facts from which the status follows.
 type condition struct {
 	stream           string
@@ -30,7 +33,7 @@ type condition struct {
 // denials. Other problems are always limited.
 func (c *condition) describe(mostDenials int) health.Status {
 	s := health.Status{Stream: c.stream, State: health.Starting, Progress: c.progress, Waiting: c.waiting}
-	listed := map[string]int{}
+	listed, stacks := map[string]int{}, map[string]int{}
 	for i := range c.problems {
 		kind, most := c.problems[i].kind(), mostProblems
 		if kind == denialKind {
@@ -38,7 +41,12 @@ func (c *condition) describe(mostDenials int) health.Status {
 		}
 		listed[kind]++
 		if listed[kind] <= most {
-			s.Problems = append(s.Problems, c.problems[i].Problem)
+			p := c.problems[i].Problem
+			stacks[p.Stack]++
+			if stacks[p.Stack] > mostCopiesOfAStack {
+				p.Stack = ""
+			}
+			s.Problems = append(s.Problems, p)
 			continue
 		}
 		if s.MoreProblems == nil {

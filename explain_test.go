@@ -125,7 +125,7 @@ func TestAReaderThatHasReplacedItsLabelsGetsNoStack(t *testing.T) {
 }
 
 func TestARecordThatNoReaderGetsPastIsNamed(t *testing.T) {
-	for limit, remedy := range map[int32]string{1: "set the shard's checkpoint to ", 10: "checkpoint after each record"} {
+	for limit, remedy := range map[int32]string{1: "set the shard's checkpoint to ", 10: "how to find and skip it"} {
 		subtest(t, fmt.Sprint("with batches of ", limit), func(t *testing.T, r *rig) {
 			r.onRealisticStream(1)
 			r.backend.Put(awstest.Stream, "good", "bad", "good")

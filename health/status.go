@@ -60,7 +60,8 @@ type Problem struct {
 	// symptom and on a failure, if the consumer's position is known.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Stack is where the reader of a hung shard waits, if its goroutine was found. It has a line
-	// for each call, the innermost first, and no values of arguments.
+	// for each call, the innermost first, and no values of arguments. A status repeats the same
+	// stack at most four times.
 	Stack string `json:"stack,omitempty"`
 	// SequenceNumber is that of the first record which a hung shard is not known to have got past.
 	SequenceNumber string `json:"sequence_number,omitempty"`

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	timeoutRemedy = "Give the call in which it waits a timeout. The field stack shows that call."
+	timeoutRemedy = "Give the call in which it waits a timeout."
 	dumpRemedy    = "Take a goroutine dump to see where the record processor waits, and give that call a timeout."
 	restartRemedy = " To get the shard going now, restart the process. The new reader gets the same records."
 	futileRemedy  = " A restart will not help if an earlier reader has hung on the same records, as seems likely, so the worker is not stopped for it."
@@ -74,8 +74,7 @@ func (s subject) records(lead string) string {
 // howToGetPast names a checkpoint only if that skips a single record.
 func (s subject) howToGetPast() string {
 	if s.Records.First == "" || s.Records.First != s.Records.Last {
-		return " Have the processor set aside the record on which it fails or hangs. " +
-			"If it saves a checkpoint after each record, a new reader begins with that one, and sequence_number names it. The runbook shows how to skip it."
+		return " Have the processor set the record at fault aside. The runbook shows how to find and skip it."
 	}
 	return " Have the processor set that record aside. To skip it now, stop every worker, and set the shard's checkpoint to " +
 		redact.Text(s.Records.First) + ". The runbook has the commands."
