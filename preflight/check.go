@@ -101,5 +101,6 @@ func (p *prober) check(ctx context.Context, needs []permission) Report {
 		})
 	}
 	probes.Wait()
+	p.nameOtherLibrary(ctx, needs, report)
 	return p.accountForTableKey(ctx, needs, report)
 }

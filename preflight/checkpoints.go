@@ -45,9 +45,9 @@ func (p *prober) tryCheckpoint(ctx context.Context, shard types.Shard) error {
 		return err
 	}
 	switch checkpoint := lease.Item(out.Item).Checkpoint(); {
-	case checkpoint == "SHARD_END" && shard.SequenceNumberRange != nil && shard.SequenceNumberRange.EndingSequenceNumber == nil:
+	case checkpoint == lease.ShardEnd && shard.SequenceNumberRange != nil && shard.SequenceNumberRange.EndingSequenceNumber == nil:
 		return &smithy.GenericAPIError{Code: invalidArgument, Message: "the starting sequence number of " + *shard.ShardId + " is SHARD_END, but the shard is open"}
-	case checkpoint != "" && checkpoint != "SHARD_END":
+	case checkpoint != "" && checkpoint != lease.ShardEnd:
 		name, streamARN := p.streamRef()
 		_, err = p.kinesis.GetShardIterator(ctx, &kinesis.GetShardIteratorInput{
 			StreamName: name, StreamARN: streamARN, ShardId: shard.ShardId, ShardIteratorType: types.ShardIteratorTypeAfterSequenceNumber, StartingSequenceNumber: &checkpoint,

@@ -16,7 +16,7 @@ func Policy(c Consumer) ([]byte, error) {
 	// Kinesis gives KMS the stream's ARN as the encryption context, and DynamoDB the
 	// table's name. PutMetricData has no resource to narrow.
 	conditions := map[resourceType]map[string]map[string]string{
-		key:      {"StringEquals": {"kms:EncryptionContext:aws:kinesis:arn": c.resources(stream)[0]}},
+		key:      {"StringEquals": {iam.StreamContext: c.resources(stream)[0]}},
 		tableKey: {"StringEquals": {"kms:EncryptionContext:aws:dynamodb:tableName": arns.Name(c.LeaseTable)}},
 		anything: {"StringEquals": {"cloudwatch:namespace": c.CloudWatchNamespace}},
 	}

@@ -84,6 +84,30 @@ func checkKeySchema(t *types.TableDescription) error {
 	return nil
 }
 
+// nameOtherLibrary explains a table that is not the Go KCL's. Unless the consumer is said to be built on
+// that, the table may be sound, and it is the check that does not fit.
+func (p *prober) nameOtherLibrary(ctx context.Context, needs []permission, report Report) {
+	if !p.consumer.isKCL() {
+		return
+	}
+	description, _ := p.fetchTable(ctx)
+	layouts := lease.WithKeys(lease.KeysOf(description))
+	if layouts == nil || layouts[0] == lease.GoKCL {
+		return
+	}
+	finding := "Table " + arns.Name(p.consumer.LeaseTable) + " has the keys of " + layouts[0].Library + ", and this check is for the Go KCL. " +
+		"For harlow or Telegraf, name the library harlow. kclguard status reads any of these tables. A consumer on the Go KCL needs a table of its own."
+	for i, r := range report {
+		switch {
+		case needs[i].on != table || r.Outcome != Broken:
+		case p.consumer.Library == GoKCL:
+			r.Diagnosis.Remedy = finding
+		default:
+			report[i] = Result{Action: r.Action, Resource: r.Resource, Needed: r.Needed, Outcome: Unverified, Inconclusive: true, Reason: finding}
+		}
+	}
+}
+
 func (p *prober) createTable(ctx context.Context) Result {
 	switch _, err := p.fetchTable(ctx); {
 	case err == nil:

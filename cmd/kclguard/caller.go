@@ -14,6 +14,7 @@ import (
 
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/throttle"
 )
 
 // identity is where the credentials for the stream or the table come from. Zero means
@@ -33,6 +34,9 @@ func (o *options) load(ctx context.Context, id identity) (aws.Config, error) {
 	}
 	if o.endpoint != "" { // the sources may name an endpoint for one service, which would win
 		cfg.BaseEndpoint, cfg.ConfigSources = &o.endpoint, nil
+	}
+	if deadline, limited := ctx.Deadline(); limited { // the last tenth is for the calls that follow a throttled one
+		cfg = throttle.RetryUntil(cfg, deadline.Add(-o.timeout/10))
 	}
 	if id.role != "" {
 		cfg.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), id.role, func(role *stscreds.AssumeRoleOptions) {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -58,9 +57,7 @@ func write(out io.Writer, asJSON bool, doc document, cause error) (err error) {
 		if cause != nil {
 			doc.Error = redact.Text(cause.Error())
 		}
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(doc)
+		err = printJSON(out, doc)
 	case cause == nil && doc.Results.Err() != nil:
 		_, err = fmt.Fprintf(out, "%s\n%s\nThe consumer can run without what is denied. With -strict, this would fail.\n", who, doc.Results)
 	case cause == nil:

@@ -17,7 +17,7 @@ import (
 	"github.com/kclguard/kclguard/preflight"
 )
 
-// options holds the flags of both commands.
+// options holds the flags of all commands.
 type options struct {
 	consumer          preflight.Consumer
 	timeout           time.Duration
@@ -28,6 +28,10 @@ type options struct {
 	stream, table identity
 	externalID    string
 
+	lag         bool
+	maxLag      time.Duration
+	application string
+
 	terraform                      bool
 	resource, principal, blockName string
 }
@@ -35,27 +39,61 @@ type options struct {
 func newFlags(command string) (*options, *flag.FlagSet) {
 	o, flags := &options{resource: caller}, flag.NewFlagSet(command, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
+	flags.StringVar(&o.profile, "profile", "", "AWS profile, if not that of the environment")
+	flags.StringVar(&o.endpoint, "endpoint-url", "", "URL to send every call to, such as an emulator's")
+	switch command {
+	case "status":
+		o.defineStatus(flags)
+	case "policy":
+		o.definePolicy(flags)
+	default:
+		o.defineCheck(flags)
+	}
+	return o, flags
+}
+
+func (o *options) defineStatus(flags *flag.FlagSet) {
+	flags.StringVar(&o.consumer.Stream, "stream", "", "name or ARN of the stream (required)")
+	flags.StringVar(&o.consumer.LeaseTable, "lease-table", "", "name or ARN of the consumer's table of leases or checkpoints (required)")
+	flags.StringVar(&o.consumer.ConsumerGroupTable, "consumer-group-table", "", "name or ARN of the table of harlow's consumer groups, if they have their own")
+	flags.StringVar(&o.consumer.Region, "region", "", "AWS region, if not that of the environment")
+	flags.StringVar(&o.application, "application", "", "which application to show, if the table holds several")
+	flags.BoolVar(&o.lag, "lag", false, "read the first record after each checkpoint, which counts in the stream's iterator age and read quota")
+	flags.DurationVar(&o.maxLag, "max-lag", defaultMaxLag, "with -lag, the most that a shard may be behind")
+	flags.DurationVar(&o.timeout, "timeout", time.Minute, "time limit")
+	o.defineCalls(flags)
+}
+
+func (o *options) defineCheck(flags *flag.FlagSet) {
+	o.defineConsumer(flags)
+	flags.BoolVar(&o.strict, "strict", false, "fail on any denial, even one that the consumer can live with")
+	flags.BoolVar(&o.consumer.RequireTable, "require-table", false, "fail if the lease table does not exist, though the KCL would create it")
+	o.defineCalls(flags)
+}
+
+func (o *options) definePolicy(flags *flag.FlagSet) {
+	o.defineConsumer(flags)
+	flags.StringVar(&o.blockName, "terraform-name", "", "name of the Terraform block (default kclguard_ and the value of -for)")
+	flags.BoolVar(&o.terraform, "terraform", false, "print a Terraform aws_iam_policy_document, and not JSON")
+	flags.StringVar(&o.resource, "for", caller, "whose policy to print: the caller's, that of the command status, or that of a stream, consumer or key in another account")
+	flags.StringVar(&o.principal, "principal", "", "ARN of the consumer's role, for such a policy (default the whole of -account)")
+	flags.BoolVar(&o.lag, "lag", false, "with -for status, also allow the reads of status -lag")
+}
+
+func (o *options) defineConsumer(flags *flag.FlagSet) {
 	cli.ConsumerFlags(flags, &o.consumer)
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "time limit")
 	flags.BoolVar(&o.printPolicy, "policy", false, "the same as the command policy")
-	flags.StringVar(&o.profile, "profile", "", "AWS profile, if not that of the environment")
-	flags.StringVar(&o.endpoint, "endpoint-url", "", "URL to send every call to, such as an emulator's")
-	if command == "policy" {
-		flags.StringVar(&o.blockName, "terraform-name", "", "name of the Terraform block (default kclguard_ and the value of -for)")
-		flags.BoolVar(&o.terraform, "terraform", false, "print a Terraform aws_iam_policy_document, and not JSON")
-		flags.StringVar(&o.resource, "for", caller, "whose policy to print: the caller's, or that of a stream, consumer or key in another account")
-		flags.StringVar(&o.principal, "principal", "", "ARN of the consumer's role, for such a policy (default the whole of -account)")
-		return o, flags
-	}
+}
+
+// defineCalls is for the commands that call AWS.
+func (o *options) defineCalls(flags *flag.FlagSet) {
 	flags.BoolVar(&o.json, "json", false, "print one JSON document")
-	flags.BoolVar(&o.strict, "strict", false, "fail on any denial, even one that the consumer can live with")
-	flags.BoolVar(&o.consumer.RequireTable, "require-table", false, "fail if the lease table does not exist, though the KCL would create it")
 	flags.StringVar(&o.stream.profile, "stream-profile", "", "AWS profile for the stream")
 	flags.StringVar(&o.stream.role, "stream-role", "", "ARN of a role to assume for the stream")
 	flags.StringVar(&o.table.profile, "table-profile", "", "AWS profile for the lease table")
 	flags.StringVar(&o.table.role, "table-role", "", "ARN of a role to assume for the lease table")
 	flags.StringVar(&o.externalID, "external-id", "", "ExternalId with which to assume those roles")
-	return o, flags
 }
 
 var blockName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)

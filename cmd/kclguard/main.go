@@ -1,5 +1,5 @@
-// Command kclguard checks a Kinesis consumer's permissions before a deploy, and
-// writes the least IAM policy that it needs. Run it with -h for examples.
+// Command kclguard shows who reads each shard of a Kinesis stream, checks a consumer's permissions
+// before a deploy, and writes the least IAM policy that it needs. Run it with -h for examples.
 package main
 
 import (
@@ -21,14 +21,18 @@ const (
 	exitUnchecked = 2
 )
 
-const usage = `kclguard checks the permissions of a Kinesis consumer, and writes its IAM policy.
+const usage = `kclguard shows the state of a Kinesis consumer, checks its permissions, and writes its IAM policy.
 
 Usage:
+  kclguard status [flags]   show each shard's owner and checkpoint, and change nothing
   kclguard check [flags]    try each permission, and change nothing
   kclguard policy [flags]   print the least policy, and call nothing
   kclguard version
 
 Examples:
+  kclguard status -stream orders -lease-table orders-app
+  kclguard status -lag -json -stream orders -lease-table checkpoints -application billing
+  kclguard policy -for status -lag -region us-east-1 -account 111122223333 -stream orders -lease-table orders-app
   kclguard check -stream orders -lease-table orders-app
   kclguard check -json -strict -require-table -account 111122223333 -stream orders -lease-table orders-app
   kclguard check -library harlow -stream orders -lease-table checkpoints
@@ -38,7 +42,12 @@ Examples:
   kclguard policy -for stream -region us-east-1 -account 111122223333 -lease-table orders-app \
       -stream arn:aws:kinesis:us-east-1:444455556666:stream/orders
 
-Exit codes:
+Exit codes of status:
+  0  all is well
+  1  a shard is unread, or with -lag more than -max-lag behind
+  2  the flags are wrong, or it cannot tell
+
+Exit codes of check:
   0  everything needed is allowed
   1  something needed is denied, missing or unusable, or the caller is not of -account;
      with -strict, anything is denied
@@ -61,14 +70,14 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 		_, _ = io.WriteString(stderr, usage)
 		return exitUnchecked, nil
 	case slices.Contains([]string{"-h", "-help", "--help", "help"}, args[0]):
-		_, _ = io.WriteString(stdout, usage+"\nFor the flags, run kclguard check -h or kclguard policy -h.\n")
+		_, _ = io.WriteString(stdout, usage+"\nFor the flags, add -h to a command.\n")
 		return exitOK, nil
 	case slices.Contains([]string{"version", "-version", "--version"}, args[0]):
 		build, _ := debug.ReadBuildInfo() // a module's binary always has it
 		_, _ = fmt.Fprintln(stdout, "kclguard", build.Main.Version, build.GoVersion)
 		return exitOK, nil
-	case args[0] != "check" && args[0] != "policy":
-		return exitUnchecked, fmt.Errorf("unknown command %q: want check, policy or version", args[0])
+	case !slices.Contains([]string{"status", "check", "policy"}, args[0]):
+		return exitUnchecked, fmt.Errorf("unknown command %q: want status, check, policy or version", args[0])
 	}
 
 	o, flags := newFlags(args[0])
@@ -89,6 +98,9 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 		err = o.validate()
 	}
 
+	if args[0] == "status" {
+		return status(o, err, stdout, stderr)
+	}
 	if args[0] == "check" && !o.printPolicy {
 		return check(o, err, stdout)
 	}

@@ -18,12 +18,19 @@ import (
 	"github.com/kclguard/kclguard/preflight"
 )
 
-const caller = "caller"
+// The values of -for that name no resource.
+const (
+	caller    = "caller"
+	forStatus = "status"
+)
 
 // No wildcard can get into a principal.
 var principalPattern = regexp.MustCompile(`^arn:[a-z-]+:iam::\d{12}:(root|(role|user)/[\w+=,.@/-]+)$`)
 
 func printPolicy(o *options, stdout, stderr io.Writer) error {
+	if o.resource == forStatus && o.consumer.ConsumerGroupTable != "" {
+		o.consumer.Library = preflight.Harlow
+	}
 	policy, err := callerPolicy(o)
 	if err != nil {
 		return err
@@ -36,6 +43,10 @@ func printPolicy(o *options, stdout, stderr io.Writer) error {
 	grants := grantsOfOtherAccounts(policy, c.Account)
 
 	switch i := slices.IndexFunc(grants, func(g grant) bool { return g.resource == o.resource }); {
+	case o.resource == forStatus:
+		policy.Statement = readOnly(policy.Statement, o.lag)
+	case o.lag:
+		return errors.New("-lag needs -for status")
 	case o.resource == caller:
 		explain(stderr, grants, principal)
 	case o.resource == "key" && c.KMSKey == "":
@@ -43,7 +54,7 @@ func printPolicy(o *options, stdout, stderr io.Writer) error {
 	case o.resource == "consumer" && c.FanOutConsumer == "":
 		return errors.New("-for consumer needs -fan-out-consumer")
 	case i < 0:
-		return fmt.Errorf("-for is %q: want caller, or stream, consumer or key if that is in another account than %s", o.resource, c.Account)
+		return fmt.Errorf("-for is %q: want caller or status, or stream, consumer or key if that is in another account than %s", o.resource, c.Account)
 	case o.resource == "consumer" && !arn.IsARN(c.FanOutConsumer):
 		return fmt.Errorf("a consumer's policy needs its ARN as -fan-out-consumer, and not %q", c.FanOutConsumer)
 	default:
@@ -54,9 +65,7 @@ func printPolicy(o *options, stdout, stderr io.Writer) error {
 		_, err = io.WriteString(stdout, terraform(cmp.Or(o.blockName, "kclguard_"+o.resource), policy))
 		return err
 	}
-	encoder := json.NewEncoder(stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(policy)
+	return printJSON(stdout, policy)
 }
 
 // callerPolicy also fills in the region and the account, if the flags have left them out.
@@ -74,6 +83,27 @@ func callerPolicy(o *options) (policy iam.Policy, _ error) {
 		err = json.Unmarshal(text, &policy)
 	}
 	return policy, err
+}
+
+// readOnly turns a consumer's statements into those that the command status needs, on the same resources.
+func readOnly(consumers []iam.Statement, lag bool) (statements []iam.Statement) {
+	onStream := []string{"kinesis:ListShards", "kinesis:GetShardIterator"}
+	if lag {
+		onStream = append(onStream, "kinesis:DescribeStreamSummary", "kinesis:GetRecords")
+	}
+	for _, s := range consumers {
+		_, ofStreamKey := s.Condition["StringEquals"][iam.StreamContext]
+		switch service, _, _ := strings.Cut(s.Action[0], ":"); {
+		case slices.Contains(s.Action, "kinesis:ListShards"):
+			s.Action = onStream
+		case service == "dynamodb":
+			s.Action = []string{"dynamodb:DescribeTable", "dynamodb:Scan"}
+		case service != "kms" || ofStreamKey && !lag:
+			continue
+		}
+		statements = append(statements, s)
+	}
+	return statements
 }
 
 // grant is a statement of the caller's that another account must match in the

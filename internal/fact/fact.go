@@ -3,6 +3,7 @@
 package fact
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
@@ -225,3 +226,6 @@ const (
 func After(sequenceNumber string) Position {
 	return Position{Type: AfterSequenceNumber, SequenceNumber: sequenceNumber}
 }
+
+// IsLater compares two sequence numbers, which are decimal and of any length.
+func IsLater(a, b string) bool { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) > 0 }

@@ -17,3 +17,6 @@ type Statement struct {
 	// Condition maps an operator to its keys and their values.
 	Condition map[string]map[string]string `json:",omitempty"`
 }
+
+// StreamContext is the condition key that limits the use of a KMS key to one stream.
+const StreamContext = "kms:EncryptionContext:aws:kinesis:arn"

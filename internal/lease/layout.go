@@ -1,118 +1,125 @@
 package lease
 
-// This file reads the tables of other libraries. Their rows show less than the Go KCL's leases: at
-// most whose a shard is, and its checkpoint.
+// This file is all that is known of each library's table.
 
 import (
+	"slices"
 	"strings"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"time"
 )
 
-// layout names a library's attributes. It leaves out those that the library does not have.
-type layout struct {
+// Layout describes a library's rows. It leaves out the attributes that the library does not have.
+type Layout struct {
+	// Library is its name in a sentence.
+	Library string
+	keys    []string // of the table, the partition key first
+
 	shard  string
 	prefix string // before the shard's ID
-	stream string // its value ends with the stream's name
+	// scope names the stream, after the application and the separator if there is one.
+	scope, separator string
 
-	checkpoint string
-	owner      string
-	renewal    string // only the owner sets it
+	checkpoint       string
+	owner, ownerName string // the second is for people, if the first is not
+	life             life
+	lifeIn           string
+
+	Ending Ending
+	// endedIn is set once the shard is finished. Without it, the checkpoint is then SHARD_END.
+	endedIn string
+	// ChildrenWait is set if the library reads a shard only after its parents.
+	ChildrenWait bool
 }
 
-var layouts = []layout{
-	// harlow/kinesis-consumer's groups, and its store, which Telegraf uses too.
-	{shard: "shard_id", prefix: "LEASE#", stream: "namespace", owner: "lease_owner", renewal: "lease_expires_at"},
-	{shard: "shard_id", stream: "namespace", checkpoint: "sequence_number"},
-	// kinsumer.
-	{shard: "Shard", checkpoint: "SequenceNumber", owner: "OwnerID"},
-	// Bento and Redpanda Connect.
-	{shard: KeyName, stream: bentoStream, checkpoint: "SequenceNumber", owner: "ClientID"},
-}
+// life is how a row shows that its owner is alive.
+type life int
 
-// bentoStream tells Bento's rows from the Go KCL's, which have the same name for the shard.
-const bentoStream = "StreamID"
+const (
+	noSign         life = iota
+	endsInRFC3339       // the lease's end
+	endsInMillis        // the same, in Unix milliseconds
+	updatedInNanos      // the owner's last write
+	counter             // it rises with each renewal
+)
 
-// Row is what an item or a write says of a shard. Its Shard is empty if it is none of a layout's.
-type Row struct {
-	Shard, Owner, Checkpoint string
-	// Claims is set if the writer has the shard, and Releases if it gives it up.
-	Claims, Releases bool
-	// HoldsCheckpoints is set if the row is where the shard's checkpoint goes.
-	HoldsCheckpoints bool
-}
+// kinsumerLease is for how long after its last write an owner keeps a shard, by default.
+const kinsumerLease = 5 * time.Minute
 
-// layoutOf returns nil for an item that is no other library's row of the stream.
-func (i Item) layoutOf(stream string) (_ *layout, shard string) {
-	if i.Shard() != "" {
-		return nil, ""
+// Ending is what a library does to the row of a shard that it has finished.
+type Ending int
+
+// The endings.
+const (
+	Marks Ending = iota
+	MarksThenDeletes
+	Deletes
+	Leaves
+)
+
+var (
+	// GoKCL is the layout of vmware-go-kcl-v2.
+	GoKCL = &Layout{
+		Library: "the Go KCL", keys: []string{KeyName}, shard: KeyName,
+		checkpoint: "Checkpoint", owner: "AssignedTo", life: endsInRFC3339, lifeIn: "LeaseTimeout",
+		Ending: Marks, ChildrenWait: true,
 	}
-	for n := range layouts {
-		l := &layouts[n]
-		shard, found := strings.CutPrefix(i.text(l.shard), l.prefix)
-		scope := i.text(l.stream)
-		if found && strings.HasPrefix(shard, "shardId-") && (scope == "" || strings.HasSuffix(scope, stream)) {
-			return l, shard
+	// The Java KCL has a scope only if it reads several streams. Its key is then "account:stream:epoch:shard".
+	javaKCL = &Layout{
+		Library: "the Java KCL", keys: []string{"leaseKey"}, shard: "leaseKey", scope: "streamName",
+		checkpoint: "checkpoint", owner: "leaseOwner", life: counter, lifeIn: "leaseCounter",
+		Ending: MarksThenDeletes, ChildrenWait: true,
+	}
+	// HarlowGroups may share a table with harlowStore, which has their checkpoints.
+	HarlowGroups = &Layout{
+		Library: "harlow's consumer groups", keys: []string{"namespace", "shard_id"}, shard: "shard_id", prefix: "LEASE#", scope: "namespace", separator: "#",
+		owner: "lease_owner", life: endsInMillis, lifeIn: "lease_expires_at",
+		Ending: Marks, endedIn: "completed", ChildrenWait: true,
+	}
+	harlowStore = &Layout{
+		Library: "harlow or Telegraf", keys: []string{"namespace", "shard_id"}, shard: "shard_id", scope: "namespace", separator: "-",
+		checkpoint: "sequence_number",
+		Ending:     Leaves, ChildrenWait: true,
+	}
+	kinsumer = &Layout{
+		Library: "kinsumer", keys: []string{"Shard"}, shard: "Shard",
+		checkpoint: "SequenceNumber", owner: "OwnerID", ownerName: "OwnerName", life: updatedInNanos, lifeIn: "LastUpdate",
+		Ending: Marks, endedIn: "Finished",
+	}
+	bento = &Layout{
+		Library: "Bento or Redpanda Connect", keys: []string{"StreamID", KeyName}, shard: KeyName, scope: "StreamID",
+		checkpoint: "SequenceNumber", owner: "ClientID", life: endsInRFC3339, lifeIn: "LeaseTimeout",
+		Ending: Deletes,
+	}
+)
+
+// Layouts has them all. Of those with the same keys, the plainest comes first.
+var Layouts = []*Layout{GoKCL, javaKCL, harlowStore, HarlowGroups, bento, kinsumer}
+
+// followed are those whose writes the guard can read, beside the Go KCL's.
+var followed = []*Layout{HarlowGroups, harlowStore, kinsumer, bento}
+
+// WithKeys returns the layouts of a table with these keys, the partition key first.
+func WithKeys(keys []string) (layouts []*Layout) {
+	for _, l := range Layouts {
+		if slices.Equal(l.keys, keys) {
+			layouts = append(layouts, l)
 		}
 	}
-	return nil, ""
+	return layouts
 }
 
-// Row reads a whole item, or a key.
-func (i Item) Row(stream string) Row {
-	l, shard := i.layoutOf(stream)
-	if l == nil {
-		return Row{}
-	}
-	owner := i.text(l.owner)
-	return Row{
-		Shard:            shard,
-		Owner:            owner,
-		Checkpoint:       i.text(l.checkpoint),
-		Claims:           owner != "",
-		Releases:         owner == "" && l.owner != "",
-		HoldsCheckpoints: l.checkpoint != "",
-	}
-}
+// HasOwners reports whether the library's rows say who reads a shard.
+func (l *Layout) HasOwners() bool { return l.owner != "" }
 
-// UpdatedRow reads an update.
-func UpdatedRow(update *dynamodb.UpdateItemInput, stream string) Row {
-	l, shard := Item(update.Key).layoutOf(stream)
-	if l == nil {
-		return Row{}
-	}
-	expression, values := aws.ToString(update.UpdateExpression), Item(update.ExpressionAttributeValues)
-	row := Row{Shard: shard, Checkpoint: values.text(assigned(expression, l.checkpoint))}
-	switch owner := assigned(expression, l.owner); {
-	case owner != "":
-		row.Owner = values.text(owner)
-		row.Claims = row.Owner != ""
-		row.Releases = row.Owner == ""
-	case removes(expression, l.owner):
-		row.Releases = true
-	case assigned(expression, l.renewal) != "":
-		row.Claims = true
-	}
-	return row
-}
+// HasCheckpoints reports whether they say how far it has got.
+func (l *Layout) HasCheckpoints() bool { return l.checkpoint != "" }
 
-// assigned returns the placeholder to which an expression sets an attribute, if it does.
-func assigned(expression, attribute string) (placeholder string) {
-	for clause := range strings.SplitSeq(expression, ",") {
-		name, value, _ := strings.Cut(clause, " = ")
-		if lastWord(name) == attribute && strings.HasPrefix(value, ":") {
-			placeholder, _, _ = strings.Cut(value, " ")
-			return placeholder
-		}
+// shardOf is empty for an item that is about no shard.
+func (l *Layout) shardOf(i Item) string {
+	key, found := strings.CutPrefix(i.text(l.shard), l.prefix)
+	shard := key[strings.LastIndexByte(key, ':')+1:]
+	if !found || !strings.HasPrefix(shard, "shardId-") {
+		return ""
 	}
-	return ""
-}
-
-func lastWord(text string) string { return text[strings.LastIndexByte(text, ' ')+1:] }
-
-// removes knows only the form that the libraries use, in which the attribute comes first.
-func removes(expression, attribute string) bool {
-	removed, found := strings.CutPrefix(expression, "REMOVE ")
-	return found && attribute != "" && strings.HasPrefix(removed, attribute)
+	return shard
 }

@@ -2,6 +2,7 @@
 package lease
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,21 +23,21 @@ func Key(shard string) Item { return Item{KeyName: &types.AttributeValueMemberS{
 
 // Shard returns the ID of the lease's shard.
 func (i Item) Shard() string {
-	if i[bentoStream] != nil {
+	if i[bento.scope] != nil { // its rows have the same name for the shard
 		return ""
 	}
 	return i.text(KeyName)
 }
 
 // Owner returns the name of the worker that holds the lease.
-func (i Item) Owner() string { return i.text("AssignedTo") }
+func (i Item) Owner() string { return i.text(GoKCL.owner) }
 
 // Checkpoint returns how far the shard has been processed.
-func (i Item) Checkpoint() string { return i.text("Checkpoint") }
+func (i Item) Checkpoint() string { return i.text(GoKCL.checkpoint) }
 
 // Lease returns what the rules need of the item.
 func (i Item) Lease() fact.Lease {
-	return fact.Lease{Owner: i.Owner(), Checkpoint: i.Checkpoint(), Timeout: i.text("LeaseTimeout")}
+	return fact.Lease{Owner: i.Owner(), Checkpoint: i.Checkpoint(), Timeout: i.text(GoKCL.lifeIn)}
 }
 
 // IsClaim reports whether the item asks the owner to give the lease up. A worker
@@ -48,6 +49,18 @@ func (i Item) IsClaim() bool { return i["ClaimRequest"] != nil }
 func Releases(update *dynamodb.UpdateItemInput) bool {
 	verb, _, _ := strings.Cut(aws.ToString(update.UpdateExpression), " ")
 	return !strings.EqualFold(verb, "SET")
+}
+
+// KeysOf returns the names of a table's keys, the partition key first.
+func KeysOf(table *types.TableDescription) (keys []string) {
+	for _, key := range table.KeySchema {
+		if key.KeyType == types.KeyTypeHash {
+			keys = slices.Insert(keys, 0, aws.ToString(key.AttributeName))
+		} else {
+			keys = append(keys, aws.ToString(key.AttributeName))
+		}
+	}
+	return keys
 }
 
 func (i Item) text(name string) string {

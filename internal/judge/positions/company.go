@@ -6,6 +6,7 @@ package positions
 import (
 	"time"
 
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 )
 
@@ -100,7 +101,7 @@ func (c *company) HasRival() bool { return c.rival.goroutine != 0 }
 // Laggard returns when an earlier reader got a batch that no other has got past since, and when it
 // was last found to be still there. Both are zero if there is no such reader.
 func (s *Shard) Laggard() (lastBack, foundAt time.Time) {
-	if !isLater(s.laggard.lastRecord, s.passed.sequenceNumber) {
+	if !fact.IsLater(s.laggard.lastRecord, s.passed.sequenceNumber) {
 		return time.Time{}, time.Time{}
 	}
 	return s.laggard.lastBack, s.laggard.foundAt

@@ -81,7 +81,7 @@ func (s *Shard) gapBefore(o *fact.Observation, now time.Time) Jump {
 func (s *Shard) suspectGap(o *fact.Observation) {
 	got, from := s.lastRecord, o.From.SequenceNumber
 	polls := o.Call.Operation == fact.GetShardIterator
-	if polls && o.From.Type == fact.AfterSequenceNumber && got != "" && isLater(from, got) && isLater(from, s.passed.sequenceNumber) {
+	if polls && o.From.Type == fact.AfterSequenceNumber && got != "" && fact.IsLater(from, got) && fact.IsLater(from, s.passed.sequenceNumber) {
 		s.gapFrom = s.AfterBatch()
 	}
 }

@@ -3,7 +3,6 @@ package positions
 // This file is the position itself. It outlives a worker.
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -59,11 +58,8 @@ func (r record) follows(other record) bool {
 	if r.arrival != other.arrival {
 		return r.arrival > other.arrival
 	}
-	return r.sequenceNumber == "" || isLater(r.sequenceNumber, other.sequenceNumber)
+	return r.sequenceNumber == "" || fact.IsLater(r.sequenceNumber, other.sequenceNumber)
 }
-
-// isLater compares two sequence numbers, which are decimal and of any length.
-func isLater(a, b string) bool { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) > 0 }
 
 // newBatch places an answer in its shard. Floor is where the reader's last batch has ended, or
 // zero. It keeps a host's clock that is ahead from making fresh records look old.
@@ -173,7 +169,7 @@ func (p *position) finish() {
 // pass is for a sequence number that the consumer saves, or begins after.
 // It leaves the tries as given if that is further than before.
 func (p *position) pass(sequenceNumber string, tries Tries) {
-	if isLater(sequenceNumber, p.passed.sequenceNumber) {
+	if fact.IsLater(sequenceNumber, p.passed.sequenceNumber) {
 		p.passed.sequenceNumber = sequenceNumber
 		p.tries = tries
 	}
@@ -239,11 +235,11 @@ func (p *position) withEventsAhead(b batch) Records {
 		records.Arrival = time.UnixMilli(b.first.arrival).UTC()
 	}
 	for _, event := range p.ahead {
-		if isLater(event.last.sequenceNumber, records.Last) {
+		if fact.IsLater(event.last.sequenceNumber, records.Last) {
 			records.Last = event.last.sequenceNumber
 		}
 	}
-	if passed := p.passed.sequenceNumber; !isLater(records.First, passed) && isLater(records.Last, passed) {
+	if passed := p.passed.sequenceNumber; !fact.IsLater(records.First, passed) && fact.IsLater(records.Last, passed) {
 		records.Passed = passed
 	}
 	return records

@@ -115,7 +115,7 @@ func (s *Shard) end(now time.Time) {
 }
 
 func (s *Shard) openAt(o *fact.Observation, now time.Time) {
-	if s.openedAt != nil && s.openedAt.SequenceNumber != "" && isLater(o.From.SequenceNumber, s.openedAt.SequenceNumber) {
+	if s.openedAt != nil && s.openedAt.SequenceNumber != "" && fact.IsLater(o.From.SequenceNumber, s.openedAt.SequenceNumber) {
 		s.tries = Tries{} // the last reader has saved a checkpoint, if only in records that it has repeated
 	}
 	s.followed = s.followed || s.isOwed() || !s.closed || o.From.Type != fact.Latest
@@ -214,13 +214,13 @@ func (t *Stream) Checkpoint(s *Shard, sequenceNumber string, now time.Time) {
 	}
 	s.checkpoint = sequenceNumber
 	s.checkpointAt = now
-	if isLater(sequenceNumber, s.passed.sequenceNumber) {
+	if fact.IsLater(sequenceNumber, s.passed.sequenceNumber) {
 		s.movedAt = now
 	}
 	s.pass(sequenceNumber, underWay)
 	s.comeBack(now)
 	t.reads.LastMove = now
-	if s.atEnd && !isLater(s.lastRecord, sequenceNumber) {
+	if s.atEnd && !fact.IsLater(s.lastRecord, sequenceNumber) {
 		s.inBatch = false
 	}
 }
@@ -228,7 +228,7 @@ func (t *Stream) Checkpoint(s *Shard, sequenceNumber string, now time.Time) {
 // Save notes that a checkpoint has been saved, which is empty for the shard's end. It reports
 // whether that lies before the last one.
 func (s *Shard) Save(sequenceNumber string) (wentBack bool) {
-	wentBack = sequenceNumber != "" && isLater(s.saved, sequenceNumber)
+	wentBack = sequenceNumber != "" && fact.IsLater(s.saved, sequenceNumber)
 	if sequenceNumber == "" || sequenceNumber != s.saved {
 		s.unsavedSince = time.Time{}
 	}
