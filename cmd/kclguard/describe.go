@@ -61,6 +61,8 @@ func headline(report survey.Report) string {
 		verdict = "Cannot tell whether all is well"
 	case len(report.Findings) > 0:
 		verdict = "No shard is in trouble now"
+	case states[survey.Unknown] > 0:
+		verdict = "Every checkpoint keeps up, though the table shows no owners"
 	}
 	return verdict + ": " + strings.Join(counts, ", ") + "."
 }
