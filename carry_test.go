@@ -106,6 +106,19 @@ func TestNothingIsCarriedOnceTheNewWorkerHasCaughtUp(t *testing.T) {
 	})
 }
 
+func TestAWorkerThatCannotListIsStillResuming(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		w := r.restartable()
+		w.List()
+		w.restart()
+
+		allow := r.iam.Deny(guardtest.Rule{Operations: []string{"ListShards"}, Status: 500})
+		every(2*time.Minute, 12*time.Minute, w.List)
+		allow()
+		assert.Greater(t, w.ageAtLatest(), 12*time.Minute)
+	})
+}
+
 func TestASequenceNumberThatIsRefusedIsNotCarriedAgain(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		w := r.restartable()

@@ -230,13 +230,13 @@ func TestAStartThatWaitsForAnAnswerIsNotUnwatched(t *testing.T) {
 	assert.Empty(t, b.Snapshot().Troubles)
 }
 
-func TestALagThatCreepsOverTheLimitMakesNoNewLowAboveIt(t *testing.T) {
+func TestTheTimeWhenAShardWasCaughtUpCountsAsItsLow(t *testing.T) {
 	b := newBench(t)
 	b.list("a")
 	b.open("a")
-	for _, seconds := range []time.Duration{890, 940, 990, 905, 950, 1000, 1050, 1100, 1150, 1200} {
-		b.read("a", seconds*time.Second)
-		b.pass(time.Minute)
+	for _, minutes := range []time.Duration{14, 20, 16, 22} {
+		b.read("a", minutes*time.Minute)
+		b.pass(7 * time.Minute)
 	}
 	assert.Equal(t, progress.Behind, b.finding())
 }

@@ -51,7 +51,11 @@ func (w *world) noteHealth() {
 func (w *world) isOverdue(s *shard) bool {
 	return slices.ContainsFunc(w.processes(), func(p *process) bool {
 		r := p.worker.reading(s)
-		return r.batches > 0 && w.since(r.lastBack) > w.batchLimit()-sampleEvery
+		lastBack := r.lastBack
+		if r.doubled { // then that is the later reader's
+			lastBack = r.busySince
+		}
+		return r.batches > 0 && w.since(lastBack) > w.batchLimit()-sampleEvery
 	})
 }
 

@@ -57,6 +57,9 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 	k.batches++
 	k.lastBatch = now
 	k.reading(s).doubled = k.reading(s).batches > 0
+	if !k.reading(s).doubled {
+		k.reading(s).busySince = now
+	}
 	k.reading(s).batches++
 	k.reading(s).lastBack = now
 	k.noteAcquaintance(s, b)

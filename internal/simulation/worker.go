@@ -48,8 +48,9 @@ type reading struct {
 	record  int // the one in hand
 	// doubled is set from a second reader's batch until the next one that comes alone.
 	doubled       bool
-	caughtUp      bool // it has had the shard's newest record, or found none
-	sawCheckpoint bool // on the lease
+	busySince     time.Duration // without a break, if it has a batch
+	caughtUp      bool          // it has had the shard's newest record, or found none
+	sawCheckpoint bool          // on the lease
 	// lastBack is when the worker last got a batch, or saved a checkpoint that a guard can see.
 	lastBack time.Duration
 	lastSave time.Duration

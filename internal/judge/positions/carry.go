@@ -48,10 +48,11 @@ func (t *Stream) IsResuming(now time.Time) bool {
 	return t.carrying && now.Sub(t.resumedAt) <= t.times.Resuming()
 }
 
-// followResumption gives the worker more time with each shard that it takes up, or fails to.
+// followResumption gives the worker more time with each shard that it takes up, or fails to. S is
+// nil for a call such as a listing, whose failure keeps it from all of them.
 func (t *Stream) followResumption(s *Shard, o *fact.Observation, now time.Time) {
-	takesUp := o.Event == fact.ShardOpened || o.Outcome.Failed()
-	if takesUp && s.lastRead.IsZero() && t.IsResuming(now) {
+	takesUp := o.Event == fact.ShardOpened || o.Outcome.Troubled()
+	if takesUp && (s == nil || s.lastRead.IsZero()) && t.IsResuming(now) {
 		t.resumedAt = now
 	}
 }

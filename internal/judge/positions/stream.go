@@ -86,6 +86,7 @@ func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) News {
 		t.reads.CallsStream = true
 	}
 	t.countStep(o, now)
+	t.followResumption(s, o, now)
 	if s == nil {
 		return News{}
 	}
@@ -97,7 +98,6 @@ func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) News {
 		t.name(s, o)
 	default:
 	}
-	t.followResumption(s, o, now)
 	return t.observe(s, o, now)
 }
 

@@ -51,9 +51,6 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 		if moved < 0 || away > times.Hang() { // a replay or an outage is one step, and no trend
 			t.wasCaughtUp = false
 		}
-		if len(t.lows) == 0 && t.wasCaughtUp && lag <= times.MaxLag+timing.JustAbove {
-			lag = times.MaxLag // which it has crossed between two reads
-		}
 		if len(t.lows) > 0 && moved > 2*away {
 			t.longestLull = max(t.longestLull, moved)
 		}
@@ -117,6 +114,9 @@ func (t *trend) update(atBest time.Duration, now time.Time, times timing.Setting
 	patience := t.span()
 	if t.wasCaughtUp {
 		patience = times.Lasting()
+	}
+	if above := now.Sub(t.began); t.wasCaughtUp && above >= t.span() && above < 2*t.span() {
+		before.lag = times.MaxLag // at most, since the span before holds the time when it was caught up
 	}
 	switch {
 	case t.behind:

@@ -36,8 +36,6 @@ const (
 	// LagMemory is how long a lag is worth comparing with, and so the longest that a span can get.
 	LagMemory = time.Hour
 
-	// JustAbove is by how much the first lag above MaxLag may exceed it, and count as having crept over it.
-	JustAbove = time.Minute
 	// QuickRead is a time from one read to the next that leaves no room for more reads. Kinesis allows five a second.
 	QuickRead = 400 * time.Millisecond
 
