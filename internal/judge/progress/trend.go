@@ -48,7 +48,7 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 		*t = trend{}
 		t.add(lag, now)
 	default:
-		if moved < -timing.ClockSkew || away > times.Hang() { // a replay or an outage is one step, and no trend
+		if moved < -timing.ClockSkew || len(t.lows) == 0 && away > times.Hang() { // a replay or an outage is one step, and no trend
 			t.wasCaughtUp = false
 		}
 		if len(t.lows) > 0 && moved > 2*away {
