@@ -36,7 +36,7 @@ FROM := 1
 SEEDS := 1000
 
 simulate:
-	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events) $(if $(RESULTS),-results) $(if $(TWICE),-twice)
+	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events) $(if $(RESULTS),-results) $(if $(TWICE),-twice) $(if $(SETUP),-setup) $(if $(SYNC),-sync $(SYNC))
 
 test-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/alerts_test.yaml

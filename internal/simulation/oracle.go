@@ -159,7 +159,7 @@ func (w *world) inHand(s *shard) bool {
 func (w *world) conclude() {
 	w.result.Recovered = !slices.ContainsFunc(w.shards, func(s *shard) bool { return w.stillFor(s) > silence })
 	for _, s := range w.shards {
-		if w.mode == Recommended {
+		if w.mode == Supervised {
 			w.checkCure(s)
 		}
 		w.result.Lost += lost(s)

@@ -218,10 +218,6 @@ func (w *world) lagIsCoarse(s *shard) bool {
 	return (w.Burst > 0 || replays) && hidden && w.lag(s) > maxLag
 }
 
-func (w *world) longestBatch() time.Duration {
-	return time.Duration(w.Worker.MaxRecords)*max(w.PerRecord, w.slowRecord()) + w.Batch
-}
-
 // hasLongBatches reports whether a batch can outlast its iterator.
 func (w *world) hasLongBatches() bool { return w.longestBatch() > 5*time.Minute }
 

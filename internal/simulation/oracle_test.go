@@ -18,13 +18,13 @@ import (
 	"github.com/kclguard/kclguard/internal/simulation"
 )
 
-// breaches plays a seed with the recommended set-up.
+// breaches plays a seed under Supervise.
 func breaches(t *testing.T, seed uint64, guard newGuard) []simulation.Breach {
 	t.Helper()
 	sweep := simulation.Sweep{Subject: simulation.Models()}
 	sweep.Subject.NewGuard = guard
 	scenario := simulation.NewScenario(seed)
-	result := sweep.Play(t, scenario, simulation.Recommended)
+	result := sweep.Play(t, scenario, simulation.Supervised)
 	result.Compare(sweep.Play(t, scenario, simulation.Unguarded), scenario.Consumer)
 	return slices.Collect(maps.Keys(result.Broken))
 }
@@ -77,8 +77,8 @@ func TestEachKnownBreachIsStillThere(t *testing.T) {
 func TestASeedRepeats(t *testing.T) {
 	sweep := simulation.Sweep{Subject: simulation.Models()}
 	scenario := simulation.NewScenario(14)
-	first := sweep.Play(t, scenario, simulation.Recommended)
-	assert.Equal(t, first.Fingerprint, sweep.Play(t, scenario, simulation.Recommended).Fingerprint)
+	first := sweep.Play(t, scenario, simulation.Supervised)
+	assert.Equal(t, first.Fingerprint, sweep.Play(t, scenario, simulation.Supervised).Fingerprint)
 	scenario.Seed++
-	assert.NotEqual(t, first.Fingerprint, sweep.Play(t, scenario, simulation.Recommended).Fingerprint)
+	assert.NotEqual(t, first.Fingerprint, sweep.Play(t, scenario, simulation.Supervised).Fingerprint)
 }

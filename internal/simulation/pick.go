@@ -199,8 +199,7 @@ func (s *Scenario) pickMaxBatchTime(d dice) {
 		s.Batch = d.between(2*time.Minute, 5*time.Minute)
 		s.EveryBatch = true
 	}
-	perRecord := max(s.PerRecord, s.slowRecord())
-	longest := s.Batch + time.Duration(s.Worker.MaxRecords)*perRecord
+	longest := s.longestBatch()
 	s.MaxBatchTime = max(3*time.Minute, pick(d, longest*5/4, longest*5/4, longest*2)).Round(time.Second)
 	s.MaxBatchTime = min(s.MaxBatchTime, 15*time.Minute)
 }
@@ -247,4 +246,17 @@ func (s *Scenario) pickFault(d dice) Fault {
 		f.Rule.Rate = pick(d, 0, 0, 0, 0, 0, 0, 0, 0.05, 0.5, 0.8)
 	}
 	return f
+}
+
+// FollowTheReadme gives the consumer the recommended settings, and its pods the manifest's liveness probe.
+func (s *Scenario) FollowTheReadme() {
+	s.Worker.FromStart = true
+	s.Worker.Sync = 10 * time.Second
+	s.FixedID = false
+	s.Liveness = true
+	s.MaxBatchTime = min(max(s.MaxBatchTime, 5*time.Minute, s.longestBatch()*5/4), 15*time.Minute)
+}
+
+func (s *Scenario) longestBatch() time.Duration {
+	return s.Batch + time.Duration(s.Worker.MaxRecords)*max(s.PerRecord, s.slowRecord())
 }

@@ -69,10 +69,10 @@ type Mode int
 
 // The modes.
 const (
-	Unguarded   Mode = iota
-	Defaults         // Run, in a process that is started again a minute after it exits
-	Recommended      // Probe, StopWhenStuck and Supervise
+	Unguarded  Mode = iota
+	Defaults        // Run, in a process that is started again a minute after it exits
+	Supervised      // Probe, StopWhenStuck and Supervise
 	modes
 )
 
-func (m Mode) String() string { return [...]string{"unguarded", "defaults", "recommended"}[m] }
+func (m Mode) String() string { return [...]string{"unguarded", "defaults", "supervised"}[m] }

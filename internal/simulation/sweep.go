@@ -13,6 +13,8 @@ import (
 type Sweep struct {
 	From, Seeds uint64
 	Subject     Subject
+	// Change, unless nil, is applied to each scenario.
+	Change func(*Scenario)
 	// Twice plays each seed again, and counts those that repeat exactly.
 	Twice bool
 	// Progress gets a line now and then, Results one for each run, and Trace every run's events.
@@ -31,7 +33,11 @@ func (s Sweep) Run(t *testing.T) string {
 		for seed := s.From; seed < s.From+s.Seeds; seed++ {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				t.Parallel()
-				played := s.playAll(t, NewScenario(seed))
+				scenario := NewScenario(seed)
+				if s.Change != nil {
+					s.Change(&scenario)
+				}
+				played := s.playAll(t, scenario)
 				mu.Lock()
 				defer mu.Unlock()
 				table = append(table, played)
@@ -63,7 +69,7 @@ func (s Sweep) playAll(t *testing.T, scenario Scenario) playedSeed {
 			played.repeated = s.Play(t, scenario, mode).Fingerprint == played.results[mode].Fingerprint
 		}
 	}
-	played.results[Recommended].Compare(played.results[Unguarded], scenario.Consumer)
+	played.results[Supervised].Compare(played.results[Unguarded], scenario.Consumer)
 	return played
 }
 
@@ -75,7 +81,7 @@ func (s Sweep) report(t *testing.T, played playedSeed) {
 		}
 		for breach, how := range result.Broken {
 			if !breach.IsKnown() {
-				t.Errorf("Seed %d, %v: the guard %v: %s\n%vTo repeat it: make simulate FROM=%[1]d SEEDS=1 TRACE=1", played.Seed, mode, breach, how, played.Scenario)
+				t.Errorf("Seed %d, %v: the guard %v: %s\n%vTo repeat it: make simulate FROM=%[1]d SEEDS=1 TRACE=1, with the same SETUP and SYNC", played.Seed, mode, breach, how, played.Scenario)
 			}
 		}
 	}
