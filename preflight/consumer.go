@@ -64,7 +64,8 @@ type Consumer struct {
 	// no encryption, or the AWS managed key, which needs no permission.
 	KMSKey string
 
-	// LeaseTableKMSKey is the same for the lease table. Check also finds it by itself.
+	// LeaseTableKMSKey is the same for the lease table, and for the ConsumerGroupTable. Check also
+	// finds the Go KCL's by itself.
 	LeaseTableKMSKey string
 
 	// CloudWatchNamespace is where the KCL publishes metrics: its application name.

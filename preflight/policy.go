@@ -17,7 +17,7 @@ func Policy(c Consumer) ([]byte, error) {
 	// table's name. PutMetricData has no resource to narrow.
 	conditions := map[resourceType]map[string]map[string]string{
 		key:      {"StringEquals": {iam.StreamContext: c.resources(stream)[0]}},
-		tableKey: {"StringEquals": {"kms:EncryptionContext:aws:dynamodb:tableName": arns.Name(c.LeaseTable)}},
+		tableKey: onlyTable(c.LeaseTable),
 		anything: {"StringEquals": {"cloudwatch:namespace": c.CloudWatchNamespace}},
 	}
 	actions := map[resourceType][]string{}
@@ -31,6 +31,14 @@ func Policy(c Consumer) ([]byte, error) {
 			policy.Statement = append(policy.Statement,
 				iam.Statement{Effect: "Allow", Action: actions[on], Resource: c.resources(on), Condition: conditions[on]})
 		}
+		if on == tableKey && len(actions[on]) > 0 && c.ConsumerGroupTable != "" {
+			policy.Statement = append(policy.Statement,
+				iam.Statement{Effect: "Allow", Action: actions[on], Resource: c.resources(on), Condition: onlyTable(c.ConsumerGroupTable)})
+		}
 	}
 	return json.MarshalIndent(policy, "", "  ")
+}
+
+func onlyTable(table string) map[string]map[string]string {
+	return map[string]map[string]string{"StringEquals": {"kms:EncryptionContext:aws:dynamodb:tableName": arns.Name(table)}}
 }

@@ -144,3 +144,13 @@ func ExamplePolicy() {
 	//   ]
 	// }
 }
+
+func TestOneKeyDecryptsBothOfHarlowsTables(t *testing.T) {
+	text, err := preflight.Policy(preflight.Consumer{
+		Library: preflight.Harlow, Region: "us-east-1", Account: "111122223333", Stream: "orders",
+		LeaseTable: "store", ConsumerGroupTable: "leases", LeaseTableKMSKey: "0a1b2c3d-0000-4000-8000-0123456789ab",
+	})
+	require.NoError(t, err)
+	assert.Contains(t, string(text), `tableName": "store"`)
+	assert.Contains(t, string(text), `tableName": "leases"`)
+}

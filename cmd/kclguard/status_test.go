@@ -152,5 +152,5 @@ func TestThePolicyForStatusOnlyReads(t *testing.T) {
 	const onStream, onTable = "kinesis:ListShards kinesis:GetShardIterator", "dynamodb:DescribeTable dynamodb:Scan"
 	assert.Equal(t, []string{onStream, onTable}, actions(" -cloudwatch-namespace app -fan-out-consumer app"))
 	assert.Equal(t, []string{onStream + " kinesis:DescribeStreamSummary kinesis:GetRecords", onTable, "kms:Decrypt"}, actions(" -lag"))
-	assert.Equal(t, []string{onStream, onTable, onTable, "kms:Decrypt"}, actions(" -consumer-group-table groups -lease-table-kms-key"+key))
+	assert.Equal(t, []string{onStream, onTable, onTable, "kms:Decrypt", "kms:Decrypt"}, actions(" -consumer-group-table groups -lease-table-kms-key"+key))
 }
