@@ -48,6 +48,7 @@ func TestAHungProcessorIsReportedOnceAndClearsByItself(t *testing.T) {
 			p := r.symptom(health.Hung)
 			assert.Equal(t, awstest.ShardID(0), p.Shard)
 			assert.Contains(t, p.Message, "slowOnce")
+			assert.Contains(t, p.Remedy, "Once you set it, StopWhenStuck stops")
 			assert.WithinDuration(t, began.Add(24*time.Hour), p.ExpiresAt, 5*time.Minute)
 			assert.Contains(t, p.Message, p.ExpiresAt.Format(time.RFC3339))
 			progress := r.Status().Progress

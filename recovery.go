@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
@@ -113,12 +114,19 @@ func (s *session) awaitOtherEvidence(ctx context.Context, ready func(context.Con
 		if snap.Awaited != before || !snap.CallsStream || slices.ContainsFunc(snap.Streaks, troublesWorker) {
 			continue
 		}
-		reads := snap.HasRead && failure.role != detector.Essential
-		agreed := reads || ready != nil && ready(ctx)
+		reads := !snap.LastRead.IsZero() && failure.role != detector.Essential
+		agreed := reads || s.standsByAfterKMS(failure, snap) || ready != nil && ready(ctx)
 		if agreed && s.judge.Snapshot().Awaited == before { // Ready may have taken long
 			s.reporter.vouch(failure)
 		}
 	}
+}
+
+// standsByAfterKMS is for the one failure that neither a probe nor Ready can disprove: only a record in a
+// subscription can. A worker that has long had no subscription is not locked out of anything.
+func (s *session) standsByAfterKMS(f *Failure, snap judge.Snapshot) bool {
+	idle := snap.Subscriptions == 0 && s.cfg.Clock.Now().Sub(snap.LastRead) >= s.judge.Times.ResetGap()
+	return f.Kind == codes.KMS && f.call.Operation == fact.SubscribeToShard && idle
 }
 
 // troublesWorker leaves out the denials that only an earlier worker has met.

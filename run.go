@@ -12,6 +12,7 @@ import (
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/errtree"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -140,7 +141,7 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 	switch {
 	case goesOn && s.reporter.standingFailure() != nil:
 		end.restart = true
-	case goesOn && supervision.RestartOnError && end.err != nil:
+	case goesOn && end.err != nil && (supervision.RestartOnError || lostRaceForTable(cause)):
 		end.restart = true
 		s.reporter.giveUp(cmp.Or(cause, &health.Problem{
 			Diagnosis: diagnosis.Diagnosis{Message: end.err.Error(), Remedy: ownErrorRemedy}, Role: detector.Essential, Since: s.cfg.Clock.Now(),
@@ -164,6 +165,12 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 		end.failure = alarm.failure
 	}
 	return end
+}
+
+// lostRaceForTable reports whether a peer has created the lease table between the worker's look and its
+// own attempt. The next worker will find the table. Cause may be nil.
+func lostRaceForTable(cause *health.Problem) bool {
+	return cause != nil && cause.Operation == "CreateTable" && cause.Code == fact.InUse
 }
 
 const ownErrorRemedy = "The error is the worker's own, and Supervise starts a new one after its backoff. If it comes again and again, remove its cause."

@@ -80,8 +80,8 @@ func (c *SuperviseConfig) resolve() error {
 // Two workers never run at once. If one has not stopped within the shutdown timeout,
 // its reads through the config that it was given begin to fail, and Supervise waits
 // for it. Supervise returns an error if a worker panics. It also returns the error of
-// a worker that gives up for another reason than a denial, unless the state is failed
-// or RestartOnError is set: then it tries again.
+// a worker that gives up for another reason than a denial, unless the state is failed,
+// RestartOnError is set, or a peer has just created the lease table: then it tries again.
 func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func(aws.Config) (Worker, error), cfg SuperviseConfig) error {
 	if newWorker == nil {
 		return errors.New("kclguard: newWorker is nil")

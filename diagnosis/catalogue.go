@@ -87,11 +87,12 @@ var catalogue = []entry{
 	{code: is(notFound), target: has(`/index/`), remedy: missingIndexRemedy},
 	{code: is("ValidationException"), message: has(`does not have the specified index`), remedy: missingIndexRemedy},
 	{code: is(notFound), service: "DynamoDB",
-		remedy: "The table {name} was not found in {place}. Check its name, the region, and which account the credentials belong to. If it was deleted, restart the consumer: the KCL creates it again, without the checkpoints."},
+		remedy: "The table {name} was not found in {place}. Check its name, the region, and which account the credentials belong to. If it was deleted, restore it from a backup if you have one. Otherwise restart the consumer: the KCL creates it again, without the checkpoints."},
 	{code: is(notFound), when: (*facts).aboutConsumer,
 		remedy: "The fan-out consumer {consumer}of stream {name} was not found in {place}. Register it (aws kinesis register-stream-consumer). One that is registered again has a new ARN, so update the ARN and restart the worker."},
 	{code: is(notFound), message: has(`\bShard shardId-`),
-		remedy: "The shard does not exist in stream {name}, in {place}. If the stream was created again, the lease table holds the old stream's shards: use a new table, or delete its items."},
+		remedy: "The shard does not exist in stream {name}, in {place}. Check the shard's ID. It may also have passed the retention. " +
+			"If the stream was created again, the lease table holds the old stream's shards: give the consumer a new table, and keep the old one."},
 	{code: is(notFound),
 		remedy: "The stream {name} was not found in {place}. Check its name, the region and the account. A name is looked up in the caller's own account, so a stream in another one needs its ARN, or credentials of that account."},
 	{kind: codes.Missing, remedy: "Something that the call needs does not exist in {place}. Check the name of {resource}, the region and the account."},
@@ -101,9 +102,12 @@ var catalogue = []entry{
 	{code: is("ValidationException"), service: "DynamoDB", message: has(`Missing the key|key element does not match|Type mismatch for key|missed key schema element|number of conditions on the keys`),
 		remedy: "The key schema of table {name} is not the one that the consumer uses. The Go KCL needs a partition key ShardID of type string, and no sort key. " +
 			"A key cannot be changed, and the table may be another application's: give the consumer a table name of its own, and let it create the table."},
+	{code: is("InvalidArgumentException|ValidationException"), service: "Kinesis", message: has(`Must either specify|(?i)sequenceNumber' failed to satisfy`),
+		remedy: "The request for an iterator is malformed: its sequence number is missing or no number, or does not go with its type. " +
+			"Have the consumer open a shard that has no checkpoint at TRIM_HORIZON, and open none after a mark such as SHARD_END. Leave the checkpoints as they are."},
 	{code: is("InvalidArgumentException|ValidationException"), service: "Kinesis", message: has(`(?i)starting ?sequence ?number`),
-		remedy: "The checkpoint is not from stream {name} as it is now: the stream was created again, or its lease table is shared with another stream's consumer. " +
-			"Give this consumer a lease table of its own or, with the consumer stopped, delete the stale leases. It then starts from its initial position."},
+		remedy: "The checkpoint is not from stream {name} as it is now, or not from this shard. Perhaps the stream was created again, or its lease table is shared with another stream's consumer. " +
+			"kclguard status shows which checkpoints fit. If none does, give this consumer a lease table of its own, and keep the old one. It then starts from its initial position."},
 	{code: is("ExpiredIteratorException"),
 		remedy: "A shard iterator lasts five minutes, and the consumer used an older one. Process smaller batches, or get a new iterator after this error."},
 
@@ -126,6 +130,9 @@ var catalogue = []entry{
 	{code: is(throttled),
 		remedy: "Kinesis throttles stream {name}. A shard allows five reads and 2 MB a second to all its polling consumers together. Call less often, add shards, or use enhanced fan-out."},
 
+	{code: is("ResourceInUseException"), service: "DynamoDB",
+		remedy: "The table {name} exists already, or is being created. If a peer that started at the same moment has created it, start the worker again, as Supervise does by itself. " +
+			"If this comes again, check why DescribeTable fails: the Go KCL takes any error for a missing table."},
 	{code: is("ResourceInUseException"), service: "Kinesis",
 		remedy: "The stream or its fan-out consumer is not active, or another process subscribes to the same shard under the same consumer. Give each application a fan-out consumer of its own."},
 	{code: is("SubscriptionRequiredException|OptInRequired"),

@@ -25,7 +25,8 @@ const (
 	GetItem          = "GetItem"
 )
 
-// InUse is the code with which Kinesis ends a subscription that another has taken over.
+// InUse is the code with which Kinesis ends a subscription that another has taken over, and DynamoDB
+// refuses to create a table that exists.
 const InUse = "ResourceInUseException"
 
 // ExpiredIterator is the code of a read that comes too long after the last.

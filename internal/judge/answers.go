@@ -52,7 +52,9 @@ type Snapshot struct {
 	Awaited  lockout.Evidence
 	progress.Sightings
 	// These are about the present worker. It is UnderWay if it has read, or is a standby.
-	CallsStream, HasRead, UnderWay bool
+	CallsStream, UnderWay bool
+	LastRead              time.Time
+	Subscriptions         int
 	// Uncured is set while a shard that caused an earlier restart has not been read again.
 	Uncured bool
 	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
@@ -65,15 +67,16 @@ func (j *Judge) Snapshot() Snapshot {
 	defer j.mu.Unlock()
 	now := j.Clock.Now()
 	snap := Snapshot{
-		Streaks:     j.lockout.Streaks(),
-		Verdict:     j.worker.verdict,
-		Awaited:     j.lockout.Awaited(),
-		Sightings:   j.progress.Sightings(),
-		CallsStream: j.stream.Reads().CallsStream,
-		HasRead:     !j.stream.Reads().Last.IsZero(),
-		UnderWay:    j.underWay(),
-		Uncured:     j.progress.AnyUncured(),
-		ExpiresAt:   j.progress.FirstExpiry(now),
+		Streaks:       j.lockout.Streaks(),
+		Verdict:       j.worker.verdict,
+		Awaited:       j.lockout.Awaited(),
+		Sightings:     j.progress.Sightings(),
+		CallsStream:   j.stream.Reads().CallsStream,
+		LastRead:      j.stream.Reads().Last,
+		Subscriptions: j.stream.Reads().Subscriptions,
+		UnderWay:      j.underWay(),
+		Uncured:       j.progress.AnyUncured(),
+		ExpiresAt:     j.progress.FirstExpiry(now),
 	}
 	for _, report := range j.progress.Reports(now) {
 		snap.Troubles = append(snap.Troubles, j.troubleOf(report))

@@ -8,7 +8,7 @@ type KnownBreach struct {
 	Check     Check
 	Situation Situation
 	Consumer  Consumer
-	// Seed shows it, with the recommended set-up.
+	// Seed shows it, under Supervise.
 	Seed uint64
 }
 
@@ -16,7 +16,6 @@ type KnownBreach struct {
 // line's seed no longer shows it. So the change that mends one must delete its line, which makes
 // the check binding.
 var Known = []KnownBreach{
-	{Check: FalseAlarm, Situation: SaysFailedAfterKMS, Seed: 1954},
 	// No position is carried over for a loop, and the backoff can be longer than an orchestrator's.
 	{Check: LostByRestart, Consumer: Loop, Seed: 1993},
 }

@@ -14,6 +14,7 @@ const (
 	restartRemedy = " To get the shard going now, restart the process. The new reader gets the same records."
 	futileRemedy  = " A restart will not help if an earlier reader has hung on the same records, as seems likely, so the worker is not stopped for it."
 	slowRemedy    = " If batches can take this long, raise Config.MaxBatchTime."
+	armsRemedy    = " Once you set it, StopWhenStuck stops a worker that hangs for that long."
 )
 
 func (s subject) hung() words {
@@ -30,7 +31,7 @@ func (s subject) hung() words {
 		symptom: health.Hung,
 		brief:   s.shard + " is hung",
 		message: fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", s.shard, s.MaxBatchTime) + s.place() + s.records("It has in hand"),
-		remedy:  remedy + slowRemedy,
+		remedy:  remedy + slowRemedy + s.whatSettingDoes(),
 	}
 }
 
@@ -44,6 +45,13 @@ func (s subject) repeated() words {
 }
 
 // Each of these begins with a space, unless it is empty.
+
+func (s subject) whatSettingDoes() string {
+	if s.SettingWouldStop {
+		return armsRemedy
+	}
+	return ""
+}
 
 func (s subject) place() string {
 	if s.Stack == nil || s.Stack.Function == "" {

@@ -22,7 +22,7 @@ const (
 		"and check Config.Stream. DynamoDB Streams is not served."
 
 	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself."
-	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with an empty worker ID."
+	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with a worker ID that is new each time."
 	uncuredRemedy    = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
 	peerRemedy       = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. Config.Probe checks that."
 	notResumedRemedy = "The Go KCL takes one shard at each sync, so give it time. If this lasts, check that the new worker has a new ID, and room under MaxLeasesForWorker."
@@ -39,7 +39,9 @@ const (
 type Setting struct {
 	Stream, LeaseTable string
 	MaxBatchTime       time.Duration
-	ProbeLeases        bool
+	// SettingWouldStop is set if MaxBatchTime is at its default, and a hang would stop the worker if it were not.
+	SettingWouldStop bool
+	ProbeLeases      bool
 	progress.Sightings
 }
 
@@ -100,7 +102,7 @@ func (s subject) words() words {
 	case progress.ReaderGone:
 		return s.readerGone()
 	case progress.ReadsNothing:
-		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy))
+		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy+s.whatSettingDoes()))
 	case progress.Behind:
 		return s.behind()
 	default:

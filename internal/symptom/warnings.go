@@ -34,7 +34,7 @@ var Warnings = map[progress.Warning]Warning{
 	progress.SharedWorkerID: {
 		Name:    "second_reader",
 		Message: "another process has this worker's ID",
-		Remedy:  "Both process every record. Give each process its own worker ID, or leave it empty.",
+		Remedy:  "Both process every record. Give each worker an ID of its own, such as the pod's name and a random suffix.",
 	},
 	progress.TakenOver: {
 		Name:    "second_reader",
