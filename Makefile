@@ -42,15 +42,20 @@ test-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/alerts_test.yaml
 	cd deploy && go test -tags alerts -count=1 -promtool $(PROMTOOL)
 
-# It is unpacked and not installed, since Debian's package would start a server.
+# It is unpacked and not installed, since Debian's package would start a server. With lists of its own,
+# apt needs no root. From Debian 13 and Ubuntu 24.04 on, promtool is a package of its own.
+APT := apt-get -o Dir::State::lists=$(CURDIR)/.build/apt/lists -o Dir::Cache=$(CURDIR)/.build/apt
+
 $(PROMTOOL):
-	mkdir -p .build/prometheus
-	cd .build/prometheus && (apt-get download prometheus || { apt-get update && apt-get download prometheus; }) && dpkg -x prometheus_*.deb .
+	mkdir -p .build/apt/lists/partial .build/prometheus
+	$(APT) -qq update || true # a source that is down may not be the one that has it
+	cd .build/prometheus && rm -f *.deb && { $(APT) download promtool || $(APT) download prometheus; } && dpkg -x *.deb .
 
 # For a real account. docs/testing.md says what it needs and what it creates.
 test-aws:
 	@test -n '$(ROLE)' || { echo 'Name a role: make test-aws ROLE=arn:aws:iam::ACCOUNT:role/NAME' >&2; exit 2; }
-	cd internal/contract && go test -tags aws -count=1 -timeout 0 -v -run '^TestOnAWS$$' -role '$(ROLE)' -kms-key '$(KMS_KEY)'
+	go test -tags aws -c -o .build/contract.test ./internal/contract
+	exec .build/contract.test -test.v -test.run '^TestOnAWS$$' -role '$(ROLE)' -kms-key '$(KMS_KEY)'
 
 test-integration:
 	cd integration && npm ci

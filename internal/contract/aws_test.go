@@ -5,8 +5,6 @@ package contract_test
 import (
 	"flag"
 	"os"
-	"os/signal"
-	"syscall"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -22,7 +20,7 @@ var (
 
 func TestOnAWS(t *testing.T) {
 	require.NotEmpty(t, *role, "name a role: make test-aws ROLE=...")
-	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := contract.UntilInterrupted(t.Context())
 	t.Cleanup(stop) // only after the removal, which a second Ctrl-C must not cut short
 	cfg, err := config.LoadDefaultConfig(ctx)
 	require.NoError(t, err)

@@ -27,6 +27,7 @@ func callCases() []Case {
 		{"a timestamp finds the records since then", timestampFindsRecords},
 		{"a sequence number of another stream is refused", foreignSequenceNumber},
 		{"a subscription is authorized before its shard is looked for", subscriptionIsAuthorizedFirst},
+		{"a subscription from a timestamp finds the records since then", timestampInASubscription},
 		{"a second subscription takes over", secondSubscription},
 		{"a denied key fails a read that has records", keyFailsARead},
 		{"a denied key fails a subscription", keyFailsASubscription},
@@ -86,26 +87,42 @@ func timestampFindsRecords(r *run) {
 }
 
 func foreignSequenceNumber(r *run) {
+	r.needs(r.Foreign != "", "a second stream")
 	_, err := r.kinesis.GetShardIterator(r.ctx, &kinesis.GetShardIteratorInput{
 		StreamName: &r.Stream, ShardId: firstShard, ShardIteratorType: types.ShardIteratorTypeAfterSequenceNumber,
-		StartingSequenceNumber: aws.String("49590338271490256608559692538361571095921575989136588898"),
+		StartingSequenceNumber: &r.Foreign,
 	})
 	assert.Equal(r, "InvalidArgumentException", codeOf(err))
 }
 
 func subscriptionIsAuthorizedFirst(r *run) {
 	r.needs(r.ConsumerARN != "", "fan-out")
-	_, err := r.subscribe(aws.String(probe.NoSuchShard))
+	_, err := r.subscribe(aws.String(probe.NoSuchShard), latest)
 	assert.True(r, probe.OnlyTheShardIsMissing(err), "%v", err)
 	r.deny("kinesis:SubscribeToShard")
-	_, err = r.subscribe(aws.String(probe.NoSuchShard))
+	_, err = r.subscribe(aws.String(probe.NoSuchShard), latest)
 	assert.Equal(r, guardtest.MissingPermission, codeOf(err))
+}
+
+func timestampInASubscription(r *run) {
+	r.needs(r.ConsumerARN != "", "fan-out")
+	want, err := r.firstRecord(r.tipBefore("since"))
+	require.NoError(r, err)
+
+	from := want.ApproximateArrivalTimestamp.Add(-time.Millisecond)
+	for e := range r.subscription(types.StartingPosition{Type: types.ShardIteratorTypeAtTimestamp, Timestamp: &from}).Events() {
+		if event, isBatch := e.(*types.SubscribeToShardEventStreamMemberSubscribeToShardEvent); isBatch && len(event.Value.Records) > 0 {
+			assert.False(r, event.Value.Records[0].ApproximateArrivalTimestamp.After(*want.ApproximateArrivalTimestamp))
+			return
+		}
+	}
+	assert.Fail(r, "the subscription has ended with no record")
 }
 
 func secondSubscription(r *run) {
 	r.needs(r.ConsumerARN != "", "fan-out")
-	first, began := r.subscription(), time.Now()
-	second := r.subscription()
+	first, began := r.subscription(latest), time.Now()
+	second := r.subscription(latest)
 	_, _ = awstest.Drain(first)
 	assert.Less(r, time.Since(began), 2*time.Minute, "the first has not lasted its five minutes")
 	assert.NotNil(r, <-second.Events())
@@ -133,7 +150,7 @@ func keyFailsASubscription(r *run) {
 	r.needs(r.Encrypted && r.ConsumerARN != "", "a KMS key and fan-out")
 	r.deny("kms:Decrypt")
 	r.eventually(20*time.Minute, "the subscription was denied", func() bool {
-		out, err := r.subscribe(firstShard)
+		out, err := r.subscribe(firstShard, latest)
 		if err == nil {
 			require.NoError(r, r.Put("secret"))
 			_, err = awstest.Drain(out.GetStream())

@@ -24,6 +24,7 @@ import (
 func consumerCases() []Case {
 	return []Case{
 		{"the check finds the policy enough", checkPasses},
+		{"the policy for fan-out is enough by itself", fanOutPolicyIsEnough},
 		{"a short denial passes", shortDenial},
 		{"a lasting denial of reads stops the worker, and its end resumes it", lockOut("kinesis:GetRecords", codes.Permission, false)},
 		{"the same for writes", lockOut("dynamodb:PutItem", codes.Permission, false)},
@@ -39,6 +40,14 @@ func checkPasses(r *run) {
 		require.NoError(r, report.Err())
 		require.NoError(r, report.Unchecked())
 	}
+}
+
+func fanOutPolicyIsEnough(r *run) {
+	r.needs(r.OnlyFanOut != nil, "fan-out")
+	undo, err := r.OnlyFanOut()
+	require.NoError(r, err)
+	r.Cleanup(undo)
+	assert.Empty(r, r.consume(2*time.Minute, true).Stats().Denials)
 }
 
 type consumer struct {

@@ -29,6 +29,10 @@ type Account struct {
 	// Deny refuses an action such as "kinesis:GetRecords" by an explicit Deny, or every
 	// call if it is [Everything].
 	Deny func(action string) (allow func(), _ error)
+	// OnlyFanOut leaves the consumer nothing but the policy that kclguard writes for fan-out. It may be nil.
+	OnlyFanOut func() (undo func(), _ error)
+	// Foreign is the sequence number of a record on another stream's first shard. It may be empty.
+	Foreign string
 	// Encrypted is set if the stream has a key for which "kms:Decrypt" can be denied.
 	Encrypted bool
 	// Hurried is set if nobody wants to wait for an iterator to expire.
@@ -136,17 +140,17 @@ func (r *run) firstRecord(iterator *string) (record types.Record, err error) {
 }
 
 // subscribe uses a client of its own, since recent SDKs race when subscriptions share one.
-func (r *run) subscribe(shard *string) (*kinesis.SubscribeToShardOutput, error) {
-	return kinesis.NewFromConfig(r.Config).SubscribeToShard(r.ctx, &kinesis.SubscribeToShardInput{
-		ConsumerARN: &r.ConsumerARN, ShardId: shard, StartingPosition: &types.StartingPosition{Type: types.ShardIteratorTypeLatest},
-	})
+func (r *run) subscribe(shard *string, from types.StartingPosition) (*kinesis.SubscribeToShardOutput, error) {
+	return kinesis.NewFromConfig(r.Config).SubscribeToShard(r.ctx, &kinesis.SubscribeToShardInput{ConsumerARN: &r.ConsumerARN, ShardId: shard, StartingPosition: &from})
 }
 
+var latest = types.StartingPosition{Type: types.ShardIteratorTypeLatest}
+
 // subscription waits until the last one is old enough to be replaced.
-func (r *run) subscription() (stream *kinesis.SubscribeToShardEventStream) {
+func (r *run) subscription(from types.StartingPosition) (stream *kinesis.SubscribeToShardEventStream) {
 	r.eventually(time.Minute, "a subscription began", func() bool {
-		out, err := r.subscribe(firstShard)
-		if codeOf(err) == "ResourceInUseException" {
+		out, err := r.subscribe(firstShard, from)
+		if isUnsettled(err) {
 			return false
 		}
 		require.NoError(r, err)

@@ -1,8 +1,10 @@
 package contract_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -30,9 +32,15 @@ func TestOnGuardtest(t *testing.T) {
 				b := guardtest.NewBackend()
 				b.AddStream(awstest.Stream, 1)
 				awstest.NewKCL(t, b.Config(), "") // creates the table
+				b.AddStream("other", 1)
+				b.Put("other", "the first record of all")
 				c.Run(context.Background(), t, contract.Account{
 					Config: b.Config(), Stream: awstest.Stream, Table: awstest.LeaseTable, ConsumerARN: awstest.ConsumerARN, Encrypted: true,
 					Put: func(data string) error { b.Put(awstest.Stream, data); return nil }, Deny: contract.DenyThrough(b.Client),
+					Foreign: "1",
+					OnlyFanOut: func() (func(), error) {
+						return b.Deny(guardtest.Rule{Operations: []string{"GetShardIterator", "GetRecords"}}), nil
+					},
 				})
 			})
 		})
@@ -59,6 +67,9 @@ type cloud struct {
 	mu       sync.Mutex
 	policies []iam.Policy // by session
 	exists   map[string]bool
+	records  int
+	// unsettled are the operations whose next call fails, as it can just after a resource has become active.
+	unsettled map[string]bool
 }
 
 var session = regexp.MustCompile(`Credential=session(x*)/`)
@@ -91,25 +102,39 @@ func (c *cloud) do(req *http.Request) (*http.Response, error) {
 		defer c.after(operation)
 	}
 
+	if c.unsettled[operation] {
+		delete(c.unsettled, operation)
+		return wire.Error(req, "ResourceInUseException", ""), nil
+	}
+	return c.manage(req, operation)
+}
+
+// manage serves the calls that the backend does not have.
+func (c *cloud) manage(req *http.Request, operation string) (*http.Response, error) {
 	var in struct{ StreamName, PartitionKey string }
 	switch operation {
-	case "CreateStream", "PutRecord":
+	case "CreateStream", "PutRecord", "DeleteStream":
 		_ = json.NewDecoder(req.Body).Decode(&in)
-		if operation == "PutRecord" {
-			c.backend.Put(in.StreamName, in.PartitionKey)
-		} else {
-			c.backend.AddStream(in.StreamName, 1)
-			c.exists[service] = true
-		}
+	}
+	name := cmp.Or(in.StreamName, "the table")
+
+	switch operation {
+	case "CreateStream":
+		c.backend.AddStream(name, 1)
+		c.exists[name] = true
+	case "PutRecord":
+		c.backend.Put(name, in.PartitionKey)
+		c.records++
+		return awstest.OK(req, fmt.Sprintf(`{"SequenceNumber": "%d"}`, c.records)), nil
 	case "DeleteStream", "DeleteTable":
-		if !c.exists[service] {
+		if !c.exists[name] {
 			return wire.Error(req, "ResourceNotFoundException", ""), nil
 		}
-		delete(c.exists, service)
+		delete(c.exists, name)
 	case "StartStreamEncryption":
 	case "CreateTable":
-		c.exists[service] = true
-		fallthrough
+		c.exists[name] = true
+		return c.backend.Do(req)
 	default:
 		return c.backend.Do(req)
 	}
@@ -130,11 +155,15 @@ func newCloud(t *testing.T) (*cloud, aws.Config) {
 
 func TestProvisioningDeniesThroughSessionPolicies(t *testing.T) {
 	c, cfg := newCloud(t)
+	c.unsettled = map[string]bool{"StartStreamEncryption": true, "RegisterStreamConsumer": true, "PutRecord": true}
 	var said strings.Builder
+	c.after = func(string) {
+		assert.Equal(t, 3, strings.Count(said.String(), " delete-"), "it says first how to remove all")
+	}
 	account := provision(t.Context(), t, cfg, someRole, "0a1b2c3d-0000-4000-8000-0123456789ab", &said)
 	assert.Contains(t, said.String(), account.Stream)
-	assert.Len(t, c.exists, 2)
-	for _, c := range contract.Cases()[:4] { // the others wait, or subscribe
+	assert.Len(t, c.exists, 3)
+	for _, c := range contract.Cases()[:5] { // the others wait, or subscribe
 		t.Run(c.Name, func(t *testing.T) { c.Run(t.Context(), t, account) })
 	}
 }

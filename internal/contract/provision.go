@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -25,8 +24,6 @@ import (
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/preflight"
 )
-
-const patience = 5 * time.Minute
 
 // provision makes an [Account] of a real one. It changes nothing in IAM: it assumes one
 // role, with session policies for what is denied.
@@ -48,15 +45,31 @@ func Provision(ctx context.Context, base aws.Config, role, key string, out io.Wr
 	if err != nil || !strings.HasPrefix(roleARN.Resource, "role/") {
 		return Account{}, func() error { return nil }, fmt.Errorf("the role is %q: want the ARN of a role", role)
 	}
+	if base.Region == "" {
+		return Account{}, func() error { return nil }, errors.New("no region is set: set AWS_REGION")
+	}
 	p := &provision{base: base, role: role, key: key, name: "kclguard-contract-" + strings.ToLower(rand.Text()[:12])}
 	admin := base
 	admin.Credentials = p.assume(nil)
 	p.kinesis, p.dynamodb = kinesis.NewFromConfig(admin), dynamodb.NewFromConfig(admin)
 
-	_, _ = fmt.Fprintf(out, "As %s, in %s, this creates a stream of one shard, a fan-out consumer and an on-demand table, each named %s. It removes them at the end.\n",
-		role, base.Region, p.name)
+	p.announce(out)
 	account, err := p.create(ctx, roleARN.AccountID)
 	return account, func() error { return p.remove(context.WithoutCancel(ctx)) }, err
+}
+
+// otherName is that of a second stream, which exists only to give a sequence number of its own.
+func (p *provision) otherName() string { return p.name + "-other" }
+
+func (p *provision) announce(out io.Writer) {
+	_, _ = fmt.Fprintf(out, `As %[1]s, in %[2]s, this creates two streams of one shard,
+a fan-out consumer and an on-demand table. It removes them at the end. If it is killed, remove them with:
+
+  aws kinesis delete-stream --region %[2]s --enforce-consumer-deletion --stream-name %[3]s
+  aws kinesis delete-stream --region %[2]s --stream-name %[4]s
+  aws dynamodb delete-table --region %[2]s --table-name %[3]s
+
+`, p.role, p.base.Region, p.name, p.otherName())
 }
 
 func (p *provision) assume(policy *iam.Policy) *aws.CredentialsCache {
@@ -69,7 +82,7 @@ func (p *provision) assume(policy *iam.Policy) *aws.CredentialsCache {
 }
 
 func (p *provision) create(ctx context.Context, accountID string) (Account, error) {
-	streamARN, err := p.createStream(ctx)
+	streamARN, err := p.createStream(ctx, p.name, p.key)
 	if err != nil {
 		return Account{}, fmt.Errorf("creating the stream: %w", err)
 	}
@@ -81,31 +94,48 @@ func (p *provision) create(ctx context.Context, accountID string) (Account, erro
 		return Account{}, fmt.Errorf("creating the table: %w", err)
 	}
 
+	foreign, err := p.foreignSequenceNumber(ctx)
+	if err != nil {
+		return Account{}, fmt.Errorf("creating the second stream: %w", err)
+	}
+
 	// The consumer has the policies that kclguard writes, for polling and for fan-out.
-	for _, fanOut := range []string{"", consumerARN} {
-		var policy iam.Policy
-		text, err := preflight.Policy(preflight.Consumer{
-			Region: p.base.Region, Account: accountID, Stream: p.name, LeaseTable: p.name, FanOutConsumer: fanOut, LeaseStealing: true, KMSKey: p.key,
-		})
-		if err := errors.Join(err, json.Unmarshal(text, &policy)); err != nil {
-			return Account{}, err
+	polling, pollingErr := p.policyFor(accountID, "")
+	fanOut, fanOutErr := p.policyFor(accountID, consumerARN)
+	if err := errors.Join(pollingErr, fanOutErr); err != nil {
+		return Account{}, err
+	}
+	p.policy = polling
+	for _, s := range fanOut.Statement {
+		if s.Resource[0] == consumerARN { // a session policy must be short
+			p.policy.Statement = append(p.policy.Statement, s)
 		}
-		if p.policy.Version = policy.Version; fanOut != "" { // a session policy must be short
-			policy.Statement = slices.DeleteFunc(policy.Statement, func(s iam.Statement) bool { return s.Resource[0] != consumerARN })
-		}
-		p.policy.Statement = append(p.policy.Statement, policy.Statement...)
 	}
 	p.session.Store(p.assume(&p.policy))
 	cfg := p.base
 	cfg.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) { return p.session.Load().Retrieve(ctx) })
 	return Account{
-		Config: cfg, Stream: p.name, Table: p.name, ConsumerARN: consumerARN, Encrypted: p.key != "",
-		Deny: func(action string) (func(), error) { return p.deny(ctx, action) },
+		Config: cfg, Stream: p.name, Table: p.name, ConsumerARN: consumerARN, Encrypted: p.key != "", Foreign: foreign,
+		OnlyFanOut: func() (func(), error) { return p.use(ctx, p.assume(&fanOut)) },
+		Deny:       func(action string) (func(), error) { return p.deny(ctx, action) },
 		Put: func(data string) error {
-			_, err := p.kinesis.PutRecord(ctx, &kinesis.PutRecordInput{StreamName: &p.name, PartitionKey: &data, Data: []byte(data)})
-			return err
+			return onceSettled(ctx, func(ctx context.Context) error {
+				_, err := p.kinesis.PutRecord(ctx, &kinesis.PutRecordInput{StreamName: &p.name, PartitionKey: &data, Data: []byte(data)})
+				return err
+			})
 		},
 	}, nil
+}
+
+func (p *provision) policyFor(accountID, fanOutConsumer string) (policy iam.Policy, _ error) {
+	text, err := preflight.Policy(preflight.Consumer{
+		Region: p.base.Region, Account: accountID, Stream: p.name, LeaseTable: p.name, FanOutConsumer: fanOutConsumer, LeaseStealing: true, KMSKey: p.key,
+	})
+	if err != nil {
+		return policy, err
+	}
+	err = json.Unmarshal(text, &policy)
+	return policy, err
 }
 
 func (p *provision) deny(ctx context.Context, action string) (allow func(), err error) {
@@ -114,46 +144,86 @@ func (p *provision) deny(ctx context.Context, action string) (allow func(), err 
 		deny := iam.Statement{Effect: "Deny", Action: []string{action}, Resource: []string{"*"}}
 		denied = p.assume(&iam.Policy{Version: p.policy.Version, Statement: append(slices.Clip(p.policy.Statement), deny)})
 	}
-	if _, err := denied.Retrieve(ctx); err != nil {
-		return nil, err
-	}
-	allowed := p.session.Swap(denied)
-	return func() { p.session.Store(allowed) }, nil
+	return p.use(ctx, denied)
 }
 
-func (p *provision) createStream(ctx context.Context) (streamARN *string, _ error) {
-	if _, err := p.kinesis.CreateStream(ctx, &kinesis.CreateStreamInput{StreamName: &p.name, ShardCount: aws.Int32(1)}); err != nil {
+// use gives the consumer another session, until undo is called.
+func (p *provision) use(ctx context.Context, session *aws.CredentialsCache) (undo func(), _ error) {
+	if _, err := session.Retrieve(ctx); err != nil {
 		return nil, err
 	}
-	streamARN, err := p.awaitStream(ctx)
-	if err != nil || p.key == "" {
+	before := p.session.Swap(session)
+	return func() { p.session.Store(before) }, nil
+}
+
+func (p *provision) createStream(ctx context.Context, name, key string) (streamARN *string, _ error) {
+	if _, err := p.kinesis.CreateStream(ctx, &kinesis.CreateStreamInput{StreamName: &name, ShardCount: aws.Int32(1)}); err != nil {
+		return nil, err
+	}
+	streamARN, err := p.awaitStream(ctx, name)
+	if err != nil || key == "" {
 		return streamARN, err
 	}
-	if _, err := p.kinesis.StartStreamEncryption(ctx, &kinesis.StartStreamEncryptionInput{StreamName: &p.name, EncryptionType: "KMS", KeyId: &p.key}); err != nil {
+	err = onceSettled(ctx, func(ctx context.Context) error {
+		_, err := p.kinesis.StartStreamEncryption(ctx, &kinesis.StartStreamEncryptionInput{StreamName: &name, EncryptionType: "KMS", KeyId: &key})
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	return p.awaitStream(ctx)
+	return p.awaitStream(ctx, name)
 }
 
-func (p *provision) awaitStream(ctx context.Context) (streamARN *string, _ error) {
+// awaitStream waits until it is active, and can be read.
+func (p *provision) awaitStream(ctx context.Context, name string) (streamARN *string, _ error) {
 	err := until(ctx, func(ctx context.Context) (bool, error) {
-		out, err := p.kinesis.DescribeStream(ctx, &kinesis.DescribeStreamInput{StreamName: &p.name})
-		if err == nil {
-			streamARN = out.StreamDescription.StreamARN
+		out, err := p.kinesis.DescribeStream(ctx, &kinesis.DescribeStreamInput{StreamName: &name})
+		if err != nil {
+			return !isUnsettled(err), err
 		}
-		return err != nil || out.StreamDescription.StreamStatus == "ACTIVE", err
+		streamARN = out.StreamDescription.StreamARN
+		return out.StreamDescription.StreamStatus == "ACTIVE", nil
 	})
-	return streamARN, err
+	if err != nil {
+		return nil, err
+	}
+	return streamARN, onceSettled(ctx, func(ctx context.Context) error {
+		_, err := p.kinesis.GetShardIterator(ctx, &kinesis.GetShardIteratorInput{StreamName: &name, ShardId: firstShard, ShardIteratorType: "LATEST"})
+		return err
+	})
+}
+
+// foreignSequenceNumber is of the first shard too. Another shard's would be refused for that alone.
+func (p *provision) foreignSequenceNumber(ctx context.Context) (number string, _ error) {
+	name := p.otherName()
+	if _, err := p.createStream(ctx, name, ""); err != nil {
+		return "", err
+	}
+	err := onceSettled(ctx, func(ctx context.Context) error {
+		out, err := p.kinesis.PutRecord(ctx, &kinesis.PutRecordInput{StreamName: &name, PartitionKey: &name, Data: []byte(name)})
+		if err == nil {
+			number = aws.ToString(out.SequenceNumber)
+		}
+		return err
+	})
+	return number, err
 }
 
 func (p *provision) createConsumer(ctx context.Context, streamARN *string) (consumerARN string, _ error) {
-	made, err := p.kinesis.RegisterStreamConsumer(ctx, &kinesis.RegisterStreamConsumerInput{StreamARN: streamARN, ConsumerName: &p.name})
+	var made *kinesis.RegisterStreamConsumerOutput
+	err := onceSettled(ctx, func(ctx context.Context) (err error) {
+		made, err = p.kinesis.RegisterStreamConsumer(ctx, &kinesis.RegisterStreamConsumerInput{StreamARN: streamARN, ConsumerName: &p.name})
+		return err
+	})
 	if err != nil {
 		return "", err
 	}
 	return *made.Consumer.ConsumerARN, until(ctx, func(ctx context.Context) (bool, error) {
 		out, err := p.kinesis.DescribeStreamConsumer(ctx, &kinesis.DescribeStreamConsumerInput{ConsumerARN: made.Consumer.ConsumerARN})
-		return err != nil || out.ConsumerDescription.ConsumerStatus == "ACTIVE", err
+		if err != nil {
+			return !isUnsettled(err), err
+		}
+		return out.ConsumerDescription.ConsumerStatus == "ACTIVE", nil
 	})
 }
 
@@ -171,7 +241,7 @@ func (p *provision) createTable(ctx context.Context) error {
 	})
 }
 
-// remove tries both whether or not they were seen to be created, since an answer can be lost.
+// remove tries each whether or not they were seen to be created, since an answer can be lost.
 func (p *provision) remove(ctx context.Context) error {
 	gone := func(what string, remove func(context.Context) error) error {
 		err := until(ctx, func(ctx context.Context) (bool, error) {
@@ -181,33 +251,20 @@ func (p *provision) remove(ctx context.Context) error {
 		if err == nil || codeOf(err) == "ResourceNotFoundException" {
 			return nil
 		}
-		return fmt.Errorf("the %s %s may be left, so remove it by hand: %w", what, p.name, err)
+		return fmt.Errorf("the %s may be left, so remove it by hand: %w", what, err)
+	}
+	stream := func(name string) error {
+		return gone("stream "+name, func(ctx context.Context) error {
+			_, err := p.kinesis.DeleteStream(ctx, &kinesis.DeleteStreamInput{StreamName: &name, EnforceConsumerDeletion: aws.Bool(true)})
+			return err
+		})
 	}
 	return errors.Join(
-		gone("stream", func(ctx context.Context) error {
-			_, err := p.kinesis.DeleteStream(ctx, &kinesis.DeleteStreamInput{StreamName: &p.name, EnforceConsumerDeletion: aws.Bool(true)})
-			return err
-		}),
-		gone("table", func(ctx context.Context) error {
+		stream(p.name),
+		stream(p.otherName()),
+		gone("table "+p.name, func(ctx context.Context) error {
 			_, err := p.dynamodb.DeleteTable(ctx, &dynamodb.DeleteTableInput{TableName: &p.name})
 			return err
 		}),
 	)
-}
-
-// until tries once a second until it is done, and returns that try's error. The SDK's
-// waiters would go on after a denial.
-func until(ctx context.Context, try func(context.Context) (done bool, _ error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for {
-		if done, err := try(ctx); done {
-			return err
-		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
