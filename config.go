@@ -66,9 +66,9 @@ type Config struct {
 	Threshold time.Duration
 
 	// MaxBatchTime is the longest that the worker takes for one batch. A shard is hung if
-	// the worker stays away for longer, and a restart replays at most that much. Zero means
-	// 15 minutes. If it is set together with StopWhenStuck, a hung shard is a failure,
-	// unless an earlier reader seems to have hung on the same records.
+	// the worker stays away for longer. It also limits how many processed records a restart at
+	// LATEST repeats. Zero means 15 minutes. If it is set together with StopWhenStuck, a hung
+	// shard stops the worker, unless an earlier reader seems to have hung on the same records.
 	MaxBatchTime time.Duration
 
 	// MaxLag is the lag below which no shard counts as behind. Zero means 15 minutes.

@@ -8,6 +8,7 @@
 // stopped with a [*Failure].
 //
 // [Guard.Supervise] then resumes when access is back, and is the recommended way to run
-// a worker. [Guard.Run] returns the failure instead. [Func] makes a worker of a consumer
-// that is no KCL. The guard makes no AWS call of its own, unless [Config.Probe] is set.
+// a worker. [Guard.Run] is the exception, for a process that should exit.
+// [Func] makes a worker of a consumer that is no KCL. The guard makes no AWS call of its
+// own, unless [Config.Probe] is set.
 package kclguard

@@ -20,8 +20,8 @@ import (
 )
 
 // reporter is the only owner of the problems and the failure. It diagnoses what the
-// judge has found, logs it, publishes it, and calls OnFailure. No code of the
-// application's runs under its lock.
+// judge has found, logs it, publishes it, and calls OnFailure. The application's
+// logger and callbacks never run under its lock.
 type reporter struct {
 	cfg         *Config
 	judge       *judge.Judge

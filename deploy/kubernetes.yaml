@@ -1,5 +1,5 @@
-# Runs examples/vmware-kcl. The image must hold that program as /consumer, and the command
-# kclguard as /kclguard. Replace the image, the region, the account and the names.
+# Runs examples/vmware-kcl, whose Dockerfile builds the image. Replace the image, the region,
+# the account and the names. podmonitor.yaml is for the Prometheus Operator.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,9 +13,10 @@ metadata:
   name: orders-consumer
 spec:
   replicas: 2
-  # A pod that is locked out from its start is ready until the guard is sure: up to 90 s for
-  # the first shard sync, the threshold of 2 minutes, and a few probes. So an old pod goes
-  # only once a new one has been ready for longer than that.
+  # A pod that is locked out from its start is ready until the guard is sure: up to 15 s for
+  # the first shard sync (90 s by default), the threshold of 2 minutes, and a few probes. So an
+  # old pod goes only once a new one has been ready for longer than that. A rollout therefore
+  # takes 6 minutes for each pod.
   minReadySeconds: 360
   progressDeadlineSeconds: 900
   strategy:
@@ -35,7 +36,7 @@ spec:
         prometheus.io/port: "8081"
     spec:
       serviceAccountName: orders-consumer
-      terminationGracePeriodSeconds: 120 # more than the example's ShutdownTimeout
+      terminationGracePeriodSeconds: 30 # keep it above Config.ShutdownTimeout
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -65,3 +66,15 @@ spec:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 15
             failureThreshold: 3
+---
+# A node drain takes one pod at a time. One that is locked out, and so not ready, holds none up.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: orders-consumer
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app: orders-consumer

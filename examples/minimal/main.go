@@ -1,6 +1,6 @@
 // Command minimal is the smallest guarded consumer: a poll loop that is denied every
 // read. It uses only the public API and no network, so it also shows that an
-// installation works.
+// installation works. It wants to exit at the failure, so it uses Run and not Supervise.
 package main
 
 import (
@@ -43,7 +43,7 @@ func consume(ctx context.Context, awsCfg aws.Config) error {
 // poll knows nothing of the guard.
 func poll(ctx context.Context, client *kinesis.Client) error {
 	start, err := client.GetShardIterator(ctx, &kinesis.GetShardIteratorInput{
-		StreamName: aws.String("orders"), ShardId: aws.String("shardId-000000000000"), ShardIteratorType: "LATEST",
+		StreamName: aws.String("orders"), ShardId: aws.String("shardId-000000000000"), ShardIteratorType: "TRIM_HORIZON",
 	})
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"flag"
 	"log/slog"
 	"net"
@@ -24,6 +25,7 @@ import (
 	"github.com/vmware/vmware-go-kcl-v2/logger"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/metrics"
 )
 
@@ -34,6 +36,11 @@ var (
 	kinesisEndpoint  = flag.String("kinesis-endpoint", "", "URL of a Kinesis emulator")
 	dynamoDBEndpoint = flag.String("dynamodb-endpoint", "", "URL of a DynamoDB emulator")
 )
+
+// shardSync is short, since the KCL takes only one shard at each.
+const shardSync = 10 * time.Second
+
+var kclLog = logger.NewLogrusLoggerWithConfig(logger.Configuration{EnableConsole: true, ConsoleJSONFormat: true, ConsoleLevel: logger.Info})
 
 func main() {
 	flag.Parse()
@@ -52,9 +59,17 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	pod, err := os.Hostname()
+	if err != nil {
+		return err
+	}
 	guard, err := kclguard.New(kclguard.Config{
-		Stream: *stream, LeaseTable: *app, Probe: true, StopWhenStuck: true,
-		ShutdownTimeout: 100 * time.Second, // after a failed ListShards, the KCL sleeps for up to 90 s
+		Stream:        *stream,
+		LeaseTable:    *app,
+		Probe:         true,
+		StopWhenStuck: true,
+		MaxBatchTime:  5 * time.Minute, // with StopWhenStuck, a longer batch stops the worker
+		Profile:       detector.Profile{ShardSyncInterval: shardSync},
 	})
 	if err != nil {
 		return err
@@ -63,15 +78,24 @@ func run() error {
 	if err := serve(guard); err != nil {
 		return err
 	}
-	return guard.Supervise(ctx, awsCfg, newWorker, kclguard.SuperviseConfig{})
+	monitoring, err := startMonitoring(awsCfg.Region, pod)
+	if err != nil {
+		return err
+	}
+	defer monitoring.end()
+
+	return guard.Supervise(ctx, awsCfg, func(watched aws.Config) (kclguard.Worker, error) {
+		return newWorker(watched, pod, monitoring), nil
+	}, kclguard.SuperviseConfig{})
 }
 
-// newWorker builds the KCL's config too. Its empty worker ID gives each worker a name of
-// its own, without which a restart may not cure a stuck shard.
-func newWorker(awsCfg aws.Config) (kclguard.Worker, error) {
-	kclCfg := kclconfig.NewKinesisClientLibConfig(*app, *stream, awsCfg.Region, "").
+// newWorker builds the KCL's config too, since each worker needs an ID that no other has had.
+func newWorker(awsCfg aws.Config, pod string, monitoring startedOnce) kclguard.Worker {
+	kclCfg := kclconfig.NewKinesisClientLibConfig(*app, *stream, awsCfg.Region, pod+"-"+rand.Text()[:8]).
 		WithInitialPositionInStream(kclconfig.TRIM_HORIZON). // LATEST skips records, as after a reshard
-		WithLogger(logger.NewLogrusLoggerWithConfig(logger.Configuration{EnableConsole: true, ConsoleJSONFormat: true, ConsoleLevel: logger.Info}))
+		WithShardSyncIntervalMillis(int(shardSync.Milliseconds())).
+		WithMonitoringService(monitoring).
+		WithLogger(kclLog)
 
 	kinesisClient := kinesis.NewFromConfig(awsCfg, func(o *kinesis.Options) {
 		if *kinesisEndpoint != "" {
@@ -86,7 +110,7 @@ func newWorker(awsCfg aws.Config) (kclguard.Worker, error) {
 	// Without these two calls the KCL builds clients of its own, which the guard cannot see.
 	return worker.NewWorker(processorFactory{}, kclCfg).
 		WithKinesis(kinesisClient).
-		WithCheckpointer(checkpoint.NewDynamoCheckpoint(kclCfg).WithDynamoDB(dynamoDBClient)), nil
+		WithCheckpointer(checkpoint.NewDynamoCheckpoint(kclCfg).WithDynamoDB(dynamoDBClient))
 }
 
 func serve(guard *kclguard.Guard) error {

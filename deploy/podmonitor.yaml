@@ -1,0 +1,16 @@
+# The Prometheus Operator ignores the annotations in kubernetes.yaml, and needs this. It has a
+# file of its own since a cluster without the operator would refuse it.
+#
+# Give it the labels that your Prometheus's podMonitorSelector asks for. It scrapes pods that are
+# not ready too, as one that is locked out.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: orders-consumer
+spec:
+  selector:
+    matchLabels:
+      app: orders-consumer
+  podMetricsEndpoints:
+    - port: metrics
+      interval: 15s
