@@ -118,3 +118,13 @@ func TestAnOldWorkersDenialsAreNotTheNewOnes(t *testing.T) {
 	b.Observe(&fact.Observation{Call: puts, Outcome: fact.Denied, Class: noPermission, Err: errDenied, Worker: old})
 	assert.Len(t, b.Snapshot().Streaks, 1)
 }
+
+func TestADeniedSubscriptionEndsThePatienceWithASlowReader(t *testing.T) {
+	b := newBench(t, noLeases)
+	b.read("a", 0)
+	b.pass(10 * time.Minute)
+	b.read("a", 0)
+	b.deny(subscriptions, noPermission)
+	b.minutes(4, func() { b.deny(listings, noPermission) })
+	assert.True(t, b.failed())
+}

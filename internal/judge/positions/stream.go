@@ -121,7 +121,7 @@ func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 		if o.Shard != "" {
 			t.reads.LastFailed = now
 		}
-		if o.Outcome == fact.Denied && o.Call.Operation == fact.GetRecords {
+		if o.Outcome == fact.Denied && (o.Call.Operation == fact.GetRecords || o.Call.Operation == fact.SubscribeToShard) {
 			t.reads.Denied = true
 		}
 	default:
