@@ -18,6 +18,8 @@ type KnownBreach struct {
 var Known = []KnownBreach{
 	// No position is carried over for a loop, and the backoff can be longer than an orchestrator's.
 	{Check: LostByRestart, Consumer: Loop, Seed: 1993},
+	// A carried position goes back only so far, and never to before its process began.
+	{Check: LostByRestart, Situation: NeverCheckpoints, Seed: 12713},
 }
 
 // Covers reports whether a breach is of this kind.

@@ -134,8 +134,11 @@ func (p *process) checkWarnings() {
 	p.due = maps.Clone(p.owed)
 }
 
+// NeverCheckpoints is a fleet in which nothing tells one process how far another has got.
+const NeverCheckpoints Situation = "in a fleet that saves no checkpoint"
+
 // Compare holds a supervised run against the unguarded one.
-func (r *Result) Compare(unguarded Result, consumer Consumer) {
+func (r *Result) Compare(unguarded Result, scenario Scenario) {
 	lost := 0
 	for i, records := range r.records[:min(len(r.records), len(unguarded.records))] {
 		for n, record := range records[:min(len(records), len(unguarded.records[i]))] {
@@ -144,7 +147,11 @@ func (r *Result) Compare(unguarded Result, consumer Consumer) {
 			}
 		}
 	}
+	breach := Breach{Check: LostByRestart, Consumer: scenario.Consumer}
+	if len(scenario.Pods) > 1 && scenario.Checkpoints == Never {
+		breach.Situation = NeverCheckpoints
+	}
 	if lost > 0 {
-		r.Broken[Breach{Check: LostByRestart, Consumer: consumer}] = fmt.Sprintf("%d records that the unguarded run delivered", lost)
+		r.Broken[breach] = fmt.Sprintf("%d records that the unguarded run delivered", lost)
 	}
 }

@@ -25,7 +25,7 @@ func breaches(t *testing.T, seed uint64, guard newGuard) []simulation.Breach {
 	sweep.Subject.NewGuard = guard
 	scenario := simulation.NewScenario(seed)
 	result := sweep.Play(t, scenario, simulation.Supervised)
-	result.Compare(sweep.Play(t, scenario, simulation.Unguarded), scenario.Consumer)
+	result.Compare(sweep.Play(t, scenario, simulation.Unguarded), scenario)
 	return slices.Collect(maps.Keys(result.Broken))
 }
 
