@@ -32,7 +32,7 @@ type history struct {
 
 	firstLatest time.Time // when a worker first opened it at LATEST
 	unowedGap   Jump      // of that opening, if it seemed to be meant
-	leftUntil   time.Time
+	leftUntil   time.Time // see LeftUntil
 	refused     bool // Kinesis has refused every position that can be carried over
 }
 
