@@ -176,7 +176,7 @@ func (k *worker) judgeStuckStop(s *shard, message string) {
 	}
 	k.met(s).stoppedAsStuck = true
 
-	working := k.inHand(s) || k.since(s.lastBatch) <= k.Worker.Idle+sampleEvery
+	working := k.inHand(s) && !k.isOverdue(s) || k.since(s.lastBatch) <= k.Worker.Idle+sampleEvery
 	switch {
 	case s.ended || !working || s.blockedBy != noRecord:
 	case k.since(s.resumed) <= 2*time.Second:
