@@ -1,14 +1,19 @@
 package kclguard_test
 
 import (
+	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/guardtest"
+	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // The key is denied for good, but that shows only while there is a record to decrypt. In
@@ -28,4 +33,30 @@ func TestSubscriptionsThatAreQuietBetweenKMSDenialsDoNotSaveTheWorker(t *testing
 			assert.EqualValues(t, 1, r.alarms.Load())
 		})
 	}
+}
+
+func TestAKMSFailureEndsThoughAPeerHasReadTheShardToItsEnd(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "x")
+		r.backend.Reshard(awstest.Stream, 2)
+		peersCheckpoint := fact.After(*r.next(r.outsider(0))[0].SequenceNumber)
+		allow := r.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Code: guardtest.KMSDisabled})
+		var workers atomic.Int32
+		r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {
+			from := fromStart
+			if workers.Add(1) > 1 {
+				from = peersCheckpoint
+			}
+			for rest(ctx, 10*time.Second) {
+				readOnce(ctx, cfg, from)
+			}
+			return nil
+		})
+		pass(20 * time.Minute)
+		assert.Equal(t, health.Failed, r.state())
+		allow()
+		pass(10 * time.Minute)
+		assert.NotEqual(t, health.Failed, r.state())
+	}, probing, customCheckpointer)
 }

@@ -108,6 +108,13 @@ func (c *cursor) next(ctx context.Context) ([]types.Record, error) {
 	return out.Records, nil
 }
 
+// readOnce opens the first shard and reads it, whatever comes of that.
+func readOnce(ctx context.Context, cfg aws.Config, from fact.Position) {
+	if c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, from); err == nil {
+		_, _ = c.next(ctx)
+	}
+}
+
 // drain hands each record to handle, until the shard ends or handle returns false.
 func (c *cursor) drain(ctx context.Context, handle func(context.Context, types.Record) bool) error {
 	for c.iterator != nil {

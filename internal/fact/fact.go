@@ -220,6 +220,7 @@ func (p Position) SDK() SDKPosition {
 const (
 	Latest              = "LATEST"
 	AtTimestamp         = "AT_TIMESTAMP"
+	AtSequenceNumber    = "AT_SEQUENCE_NUMBER"
 	AfterSequenceNumber = "AFTER_SEQUENCE_NUMBER"
 )
 

@@ -172,12 +172,12 @@ func (j *Judge) Questions() Questions {
 	return q
 }
 
-// Position returns where the worker's next read of a shard begins: at the tip, if that is not known.
-func (j *Judge) Position(id string) fact.Position {
+// NextRecord returns where a probe of KMS finds a record of the worker's: at the tip, if that is not known.
+func (j *Judge) NextRecord(id string) fact.Position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if s := j.stream.Find(id); s != nil {
-		return s.Next()
+		return s.NextRecord()
 	}
 	return fact.Position{Type: fact.Latest}
 }

@@ -85,7 +85,7 @@ func (p *Prober) openRequest(reader *kept, q lockout.Question) *request {
 	open := *req.in.Parameters.(*kinesis.GetShardIteratorInput)
 	open.ShardId = aws.String(cmp.Or(reader.shard, aws.ToString(open.ShardId)))
 	if q.KMS {
-		at := p.judge.Position(*open.ShardId).SDK()
+		at := p.judge.NextRecord(*open.ShardId).SDK()
 		open.ShardIteratorType = types.ShardIteratorType(at.Type)
 		open.StartingSequenceNumber = at.SequenceNumber
 		open.Timestamp = at.Timestamp

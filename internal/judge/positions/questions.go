@@ -19,8 +19,8 @@ func (s *Shard) AtFixedPlace() bool {
 	return s.openedAt != nil && s.openedAt.Type != fact.Latest && s.openedAt.Timestamp.IsZero()
 }
 
-// Next returns where the worker's next read begins: at the tip, if that is not known.
-func (s *Shard) Next() fact.Position {
+// next returns where the worker's next read begins: at the tip, if that is not known.
+func (s *Shard) next() fact.Position {
 	switch {
 	case s.lastRecord != "":
 		return fact.After(s.lastRecord)
@@ -29,6 +29,16 @@ func (s *Shard) Next() fact.Position {
 	default:
 		return fact.Position{Type: fact.Latest}
 	}
+}
+
+// NextRecord returns where to look for a record of the worker's. That is its next, unless none will
+// ever follow: then it is the shard's last.
+func (s *Shard) NextRecord() fact.Position {
+	next := s.next()
+	if s.readToEnd && next.Type == fact.AfterSequenceNumber {
+		next.Type = fact.AtSequenceNumber
+	}
+	return next
 }
 
 // Subscriptions counts the worker's open subscriptions to the shard.
