@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/stretchr/testify/assert"
@@ -401,4 +402,69 @@ func TestAGrandchildWaitsForItsWholeLine(t *testing.T) {
 		pass(20 * time.Minute)
 		assert.False(t, slices.ContainsFunc(r.Status().Problems, func(p health.Problem) bool { return p.Symptom == health.Unread }))
 	}, generic)
+}
+
+func TestAChildIsNotDueWhileItsParentsLastBatchMoves(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.createTable("shard_id")
+		for range 25 {
+			r.backend.Put(awstest.Stream, "x")
+		}
+		r.backend.Reshard(awstest.Stream, 2)
+		r.startReader(r.open(0, fromStart), func(ctx context.Context, record types.Record) bool {
+			row := itemOf("shard_id", awstest.ShardID(0), "namespace", "app-"+awstest.Stream, "sequence_number", *record.SequenceNumber)
+			_, err := r.clients.DynamoDB.PutItem(ctx, &dynamodb.PutItemInput{TableName: &r.clients.Table, Item: row})
+			return err == nil && rest(ctx, time.Minute)
+		})
+		assert.Equal(t, 30, r.minutesIn(health.Running, 30*time.Minute))
+
+		pass(maxBatchTime)
+		assert.Equal(t, health.Degraded, r.state())
+	}, generic)
+}
+
+func TestAReaderThatSavedPartOfItsBatchHasHadATryAtTheRest(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "good", "bad")
+		saved := fact.After(*r.next(r.open(0, fromStart))[0].SequenceNumber)
+		for range 2 {
+			r.next(r.open(0, saved))
+			pass(8 * time.Minute)
+		}
+		assert.Contains(t, r.symptom(health.Hung).Message, "opened again and again")
+	}, generic)
+}
+
+func TestUnderACustomCheckpointerAHangInRecordsThatAPeerMayHaveHadStopsNothing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		hadItBefore bool
+		putAt       time.Duration
+		workers     int
+	}{
+		"the record comes to this reader":   {false, 2 * time.Minute, 2},
+		"the record was there before it":    {false, 30 * time.Second, 1},
+		"the record came between two turns": {true, 30 * time.Second, 1},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.onRealisticStream(1)
+			built := r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {
+				if tc.hadItBefore {
+					go readOnce(ctx, cfg, fromStart)
+				}
+				rest(ctx, time.Minute) // a peer may have the lease
+				c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, fromStart)
+				if err != nil {
+					return err
+				}
+				return c.drain(ctx, hangingOnBad)
+			})
+			pass(tc.putAt)
+			r.backend.Put(awstest.Stream, "bad")
+			pass(time.Hour)
+			assert.EqualValues(t, tc.workers, built.Load())
+			r.symptom(health.Hung)
+		}, customCheckpointer, stopWhenHung)
+	}
 }

@@ -166,6 +166,15 @@ func (p *position) finish() {
 	p.inHand.records = false
 }
 
+// triesAfter returns the tries so far at what follows a new checkpoint. If that lies within the last
+// reader's batch, that reader has had the first.
+func (p *position) triesAfter(checkpoint string) Tries {
+	if fact.IsLater(p.beyond.last.sequenceNumber, checkpoint) {
+		return underWay
+	}
+	return Tries{}
+}
+
 // pass is for a sequence number that the consumer saves, or begins after.
 // It leaves the tries as given if that is further than before.
 func (p *position) pass(sequenceNumber string, tries Tries) {

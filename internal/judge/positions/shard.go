@@ -33,7 +33,7 @@ type history struct {
 	firstLatest time.Time // when a worker first opened it at LATEST
 	unowedGap   Jump      // of that opening, if it seemed to be meant
 	leftUntil   time.Time // see LeftUntil
-	refused     bool // Kinesis has refused every position that can be carried over
+	refused     bool      // Kinesis has refused every position that can be carried over
 }
 
 // reader is what the present worker has shown of a shard.
@@ -109,6 +109,11 @@ func (s *Shard) drain(now time.Time) {
 func (s *Shard) end(now time.Time) {
 	s.atEnd = true
 	s.readToEnd = true
+	s.noteEndInChildren(now)
+}
+
+// noteEndInChildren is for the shard's last read, and for each sign that its last batch still moves.
+func (s *Shard) noteEndInChildren(now time.Time) {
 	for _, child := range s.children {
 		child.parentEnded = now
 	}
@@ -116,7 +121,8 @@ func (s *Shard) end(now time.Time) {
 
 func (s *Shard) openAt(o *fact.Observation, now time.Time) {
 	if s.openedAt != nil && s.openedAt.SequenceNumber != "" && fact.IsLater(o.From.SequenceNumber, s.openedAt.SequenceNumber) {
-		s.tries = Tries{} // the last reader has saved a checkpoint, if only in records that it has repeated
+		// The last reader has saved a checkpoint, if only in records that it has repeated.
+		s.tries = s.triesAfter(o.From.SequenceNumber)
 	}
 	s.followed = s.followed || s.isOwed() || !s.closed || o.From.Type != fact.Latest
 	s.openedAt = o.From
@@ -128,12 +134,12 @@ func (s *Shard) openAt(o *fact.Observation, now time.Time) {
 		s.leftToPeer = false
 	}
 	if o.From.Type == fact.AfterSequenceNumber {
-		s.pass(o.From.SequenceNumber, Tries{})
+		s.pass(o.From.SequenceNumber, s.triesAfter(o.From.SequenceNumber))
 	}
 }
 
 func (s *Shard) open(o *fact.Observation, now time.Time) {
-	s.meet(o.Reader)
+	s.meet(o.Reader, now)
 	s.opening = o.Chain
 	s.justOpened = true
 	s.inBatch = false
@@ -153,7 +159,7 @@ func (s *Shard) open(o *fact.Observation, now time.Time) {
 
 func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) {
 	sameChain := o.Chain == s.chain
-	s.meet(o.Reader)
+	s.meet(o.Reader, now)
 	news.ReadTwice = s.followChain(o.Chain)
 	switch {
 	case s.justOpened && (o.Chain == s.opening || o.Chain == 0):
@@ -220,8 +226,9 @@ func (t *Stream) Checkpoint(s *Shard, sequenceNumber string, now time.Time) {
 	s.pass(sequenceNumber, underWay)
 	s.comeBack(now)
 	t.reads.LastMove = now
-	if s.atEnd && !fact.IsLater(s.lastRecord, sequenceNumber) {
-		s.inBatch = false
+	if s.atEnd {
+		s.inBatch = s.inBatch && fact.IsLater(s.lastRecord, sequenceNumber)
+		s.noteEndInChildren(now)
 	}
 }
 

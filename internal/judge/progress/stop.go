@@ -30,7 +30,7 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 // hasHungAnother reports whether an earlier reader has probably hung where this one does. It needs
 // no memory of that reader, so it holds across processes.
 func (r *Rule) hasHungAnother(s *shard) bool {
-	return s.HasOnlyOldRecords() || r.leases.TookOver(s.Shard) && s.HasRecordsFromBeforeItBegan()
+	return s.HasOnlyOldRecords() || r.leases.MayHaveTakenOver(s.Shard) && s.HasRecordsFromBeforeItBegan()
 }
 
 // restartMayCure saves the one restart that a stuck shard gets until a probe has just shown that no
