@@ -348,6 +348,24 @@ func TestADeniedListingStopsNoWorkerInALongBatch(t *testing.T) {
 	}
 }
 
+func TestADeniedReadOfAnotherShardDoesNotEndALongBatch(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(2)
+		r.backend.PutTo(awstest.Stream, awstest.ShardID(0), "x")
+		r.startReader(r.open(0, fromStart), func(ctx context.Context, _ types.Record) bool { return !rest(ctx, 12*time.Minute) })
+		other := r.open(1, fromStart)
+		pass(time.Minute)
+		allow := r.deny("GetRecords")
+		_, err := other.next(t.Context())
+		require.Error(t, err)
+		allow()
+
+		r.deny("ListShards")
+		r.keepUp(time.Minute, r.listShards)
+		assert.Zero(t, r.minutesIn(health.Failed, 11*time.Minute))
+	}, customCheckpointer)
+}
+
 func TestReadersThatPileUpBeforeOneRecordAreHung(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onRealisticStream(1)

@@ -148,10 +148,10 @@ func hasSoundSubscriptions(s *streak, w Worker) bool {
 // two reads, it gets the benefit of the doubt.
 func (r *Rule) reading(w Worker, now time.Time) bool {
 	patience := r.Times.Threshold
+	if w.BatchesUnseen && now.Sub(w.LastInBatch) < patience {
+		return true
+	}
 	if w.BatchesUnseen && !w.ReadDenied {
-		if now.Sub(w.LastInBatch) < patience {
-			return true
-		}
 		patience = r.Times.Patience(w.InBatch, w.LongestPause)
 	}
 	return now.Sub(timing.Later(w.LastRead, r.lastHeld)) < patience
