@@ -397,9 +397,11 @@ func TestAReadThatNeverAnswersIsReported(t *testing.T) {
 
 		every(10*time.Second, 20*time.Minute, func() { _ = k.Read(0) })
 		assert.False(t, run.returned())
-		assert.Equal(t, []health.State{health.Degraded}, states())
-		assert.Equal(t, awstest.ShardID(1), r.Status().Problems[0].Shard)
-		assert.Contains(t, r.Status().Problems[0].Remedy, "gets no answer")
+		assert.Equal(t, []health.State{health.Degraded, health.Degraded}, states(), "first for the call, and then for its shard")
+		for _, problem := range r.Status().Problems {
+			assert.Equal(t, awstest.ShardID(1), problem.Shard)
+			assert.Contains(t, problem.Remedy, "gets no answer")
+		}
 
 		release()
 		pass(time.Second)

@@ -250,3 +250,34 @@ func TestOpeningsAtLaterCheckpointsAreProgress(t *testing.T) {
 		assert.Equal(t, progress.Well, b.finding())
 	}
 }
+
+func TestAShardWhoseReadGetsNoAnswerIsUnread(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.open("a")
+	b.read("a", 0)
+	wait := func() { b.tell(fact.Observation{Call: reads, Shard: "a", Outcome: fact.Unanswered, Err: errDenied}) }
+	b.minutes(7, wait)
+	assert.Equal(t, progress.Well, b.finding())
+	b.minutes(3, wait)
+	assert.Equal(t, progress.NoReader, b.finding())
+
+	b.read("a", 0)
+	b.pass(time.Second)
+	assert.Equal(t, progress.Well, b.finding())
+}
+
+func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.take("a")
+	b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed, Chain: 1})
+	oldest := b.now.Now().Add(-10 * time.Minute)
+	batch := fact.Batch{Records: true, HasLag: true, Oldest: oldest.UnixMilli(), Newest: b.now.Now().UnixMilli()}
+	b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Delivered, Batch: batch, Chain: 1})
+
+	b.take("a")
+	b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Errored, Err: errDenied, Chain: 2})
+	b.release("a")
+	assert.WithinDuration(t, oldest, b.stream.Find("a").Position(), 0)
+}

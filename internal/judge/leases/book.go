@@ -179,7 +179,7 @@ func (l *lease) observeOutcome(s *positions.Shard, o *fact.Observation, now time
 	case fact.Opened, fact.Read:
 		l.hold = l.hold.afterRead()
 	case fact.ReadFailed:
-		l.hold = l.hold.afterFailedRead(s.Subscriptions() > 0)
+		l.hold = l.hold.afterFailedRead(s.IsInSubscription(o.Chain))
 	default:
 	}
 }

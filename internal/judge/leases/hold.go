@@ -35,11 +35,11 @@ func (h hold) afterRead() hold {
 
 // afterFailedRead leaves the shard held after an error inside a subscription. The SDK reads
 // ahead, so a batch may still be in hand.
-func (h hold) afterFailedRead(subscribed bool) hold {
+func (h hold) afterFailedRead(inSubscription bool) hold {
 	switch {
 	case !h.hasLease():
 		return away
-	case subscribed:
+	case inSubscription:
 		return h
 	default:
 		return taken

@@ -44,6 +44,10 @@ func (s *Shard) NextRecord() fact.Position {
 // Subscriptions counts the worker's open subscriptions to the shard.
 func (s *Shard) Subscriptions() int { return s.subscriptions }
 
+// IsInSubscription reports whether an error of that chain has come inside an open subscription,
+// and not from an attempt at another.
+func (s *Shard) IsInSubscription(chain uint64) bool { return s.subscriptions > 0 && chain <= s.opening }
+
 // InBatch reports whether the worker's last read returned records.
 func (s *Shard) InBatch() bool { return s.inBatch }
 

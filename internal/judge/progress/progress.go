@@ -142,6 +142,8 @@ func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change lease
 	switch o.Step() {
 	case fact.Opened:
 		r.noteOpening(s, now)
+	case fact.ReadOverdue:
+		s.noReader.note(now)
 	case fact.ReadFailed:
 		s.noReader.note(now)
 		s.timesheet.note(o, now)
