@@ -114,6 +114,7 @@ func (k *worker) noteRequest(in middleware.InitializeInput) {
 	if release, isRelease := in.Parameters.(*dynamodb.UpdateItemInput); isRelease {
 		r := k.reading(k.shard(text(release.Key, "ShardID")))
 		r.ownsIt = false
+		r.letGo = true
 		r.unsavedSince = never
 	}
 }
@@ -151,11 +152,12 @@ func (k *worker) noteWrite(put *dynamodb.PutItemInput) {
 		r.lastBack = k.now()
 		r.unsavedSince = never
 	}
-	if !isCheckpoint && !r.ownsIt {
+	if !isCheckpoint && (!r.ownsIt || r.letGo) {
 		k.lastOpened = k.now()
 		r.unsavedSince = never
 	}
 	r.ownsIt = true
+	r.letGo = false
 }
 
 func text(item map[string]types.AttributeValue, name string) string {

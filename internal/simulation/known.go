@@ -20,6 +20,8 @@ var Known = []KnownBreach{
 	{Check: LostByRestart, Consumer: Loop, Seed: 1993},
 	// A carried position goes back only so far, and never to before its process began.
 	{Check: LostByRestart, Situation: NeverCheckpoints, Seed: 12713},
+	// A long batch counts as a pause, and the consumer then gets twice that before it counts as not reading.
+	{Check: MissedStop, Situation: AfterALongBatch, Seed: 15555},
 }
 
 // Covers reports whether a breach is of this kind.

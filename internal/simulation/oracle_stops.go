@@ -27,6 +27,9 @@ const (
 	AsHung      Situation = "as hung"
 )
 
+// AfterALongBatch is a way in which a stop comes late.
+const AfterALongBatch Situation = "within twice its longest batch, with no lease in sight"
+
 // Where no guard could get a stop right.
 const (
 	OutOfReach    BlindSpot = "a stopped worker waited on a custom checkpointer, where no fence reaches"
@@ -100,9 +103,17 @@ func (p *process) checkStop() {
 		case (p.mode == Defaults || p.fanOut()) && f.OnlyIfData && denials.longestPause > 2*threshold:
 			p.waive(RareDenials)
 		default:
-			p.violate(MissedStop, Always, fmt.Sprintf("%s has done no work for %v. %v", k.name, lockedOut.Round(time.Second), f))
+			p.violate(MissedStop, k.howLate(f, lockedOut), fmt.Sprintf("%s has done no work for %v. %v", k.name, lockedOut.Round(time.Second), f))
 		}
 	}
+}
+
+func (k *worker) howLate(f Fault, lockedOut time.Duration) Situation {
+	nextListing := 3 * k.Worker.Sync
+	if k.Consumer != KCL && k.needed(f) == toFindShards && lockedOut < 2*k.slowestBatch+nextListing {
+		return AfterALongBatch
+	}
+	return Always
 }
 
 // lastDisturbance returns when another fault may last have hidden the ith from the pod.
@@ -228,7 +239,7 @@ func (k *worker) deniedFor(counts func(Fault) bool, gap time.Duration) time.Dura
 	latestFirst := slices.SortedFunc(slices.Values(k.Faults), func(a, b Fault) int { return cmp.Compare(b.end(), a.end()) })
 	since, reach := k.now(), k.now()-slack
 	for _, f := range latestFirst {
-		hurts := k.needed(f) == toRead || k.needed(f) == toFindShards && k.idleFor() >= threshold-slack
+		hurts := k.needed(f) == toRead || k.needed(f) == toFindShards && k.doesNoWork()
 		if f.Denial && f.hits(k.index) && hurts && counts(f) && f.From <= k.now() && f.end() >= reach {
 			since = min(since, f.From)
 			reach = since - gap

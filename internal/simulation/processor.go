@@ -114,6 +114,7 @@ func (k *worker) noteAcquaintance(s *shard, b kclmodel.Batch) {
 func (k *worker) putDown(s *shard, b kclmodel.Batch) {
 	k.batches--
 	k.reading(s).batches--
+	k.slowestBatch = max(k.slowestBatch, k.since(k.reading(s).busySince))
 	k.lastBatch = k.now()
 	if len(b.Records) > 0 {
 		k.lastRecord = k.now()

@@ -32,6 +32,8 @@ type worker struct {
 	lastRecord time.Duration // the same, for a batch that was not empty
 	gotRecords time.Duration // when it last got such a batch
 	lastOpened time.Duration // when it last turned to another shard
+	// slowestBatch is the longest that it has taken over one.
+	slowestBatch time.Duration
 	// lastSearch is when it last looked at a lease that it could hope to take.
 	lastSearch time.Duration
 	// refusedSince is, by operation, when the errors began that no success has followed.
@@ -56,6 +58,7 @@ type reading struct {
 	lastSave time.Duration
 	lastLook time.Duration // at the lease
 	ownsIt   bool          // the lease had the worker's name when it last saw or wrote it
+	letGo    bool          // the worker has released the lease since it last wrote it, or has tried to
 
 	askedForLatest bool          // and has had no record since
 	unsavedSince   time.Duration // or never
@@ -183,6 +186,16 @@ func (k *worker) idleFor() time.Duration {
 		return 0
 	}
 	return k.since(k.lastBatch)
+}
+
+// doesNoWork reports whether the worker has had no new batch for a while, and any in hand is overdue.
+func (k *worker) doesNoWork() bool {
+	for s, r := range k.readings {
+		if r.batches > 0 && !k.isOverdue(s) {
+			return false
+		}
+	}
+	return k.since(k.lastBatch) >= threshold-slack
 }
 
 // starvedFor returns how long the worker has had no record.
