@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/fact"
@@ -346,6 +347,18 @@ func TestADeniedListingStopsNoWorkerInALongBatch(t *testing.T) {
 			assert.Equal(t, health.Failed, r.state())
 		}, profile)
 	}
+}
+
+func TestADeniedListingStopsNoWorkerWhoseReadsMeetOtherErrors(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Code: guardtest.Throttled})
+		r.deny("ListShards")
+		r.repeat(time.Minute, 10*time.Minute, "GetRecords", "ListShards")
+		assert.Equal(t, health.Degraded, r.state())
+
+		r.repeat(time.Minute, 3*time.Minute, "ListShards")
+		assert.Equal(t, health.Failed, r.state(), "it has given up reading")
+	})
 }
 
 func TestADeniedReadOfAnotherShardDoesNotEndALongBatch(t *testing.T) {

@@ -426,6 +426,21 @@ func TestAnExpiredIteratorLastsOnlyIfTheConsumerKeepsUsingIt(t *testing.T) {
 	}
 }
 
+func TestIteratorsThatExpireOneAfterAnotherAreNoLastingError(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(4)
+		for shard := range 4 {
+			k.Open(shard)
+		}
+		pass(5 * time.Minute)
+		for shard := range 4 {
+			pass(time.Minute)
+			require.Error(t, k.Read(shard))
+		}
+		assert.Zero(t, r.log.count("lasting error began"))
+	})
+}
+
 func TestAnErrorOfUnknownCauseGetsAnHonestRemedy(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.iam.Deny(guardtest.Rule{Code: "BrandNewException"})

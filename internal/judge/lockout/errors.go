@@ -40,9 +40,22 @@ func (r *Rule) lasting(run *run) bool {
 }
 
 // failsEverywhere reports whether a call has failed for the threshold on whichever
-// shard it was tried.
+// shard it was tried. An iterator that has expired says nothing of the other shards.
 func (r *Rule) failsEverywhere(s *streak) bool {
-	return !s.failingSince.IsZero() && s.Last.Sub(s.failingSince) >= r.Times.Threshold
+	lasts := !s.failingSince.IsZero() && s.Last.Sub(s.failingSince) >= r.Times.Threshold
+	return lasts && !s.isOfExpiredIterators()
+}
+
+// readsMeetErrors reports whether the worker is trying to read, and only errors are in its way.
+func (r *Rule) readsMeetErrors(now time.Time) bool {
+	return slices.ContainsFunc(r.streaks, func(s *streak) bool {
+		isRead := s.Call.Operation == fact.GetRecords || s.Call.Operation == fact.SubscribeToShard
+		return isRead && !s.isDenial() && !s.isOfExpiredIterators() && now.Sub(s.Last) < r.Times.Threshold
+	})
+}
+
+func (s *streak) isOfExpiredIterators() bool {
+	return s.Class.Code == fact.ExpiredIterator && !s.isDenial()
 }
 
 // repay sets a success on a shard against the errors of its call.
@@ -72,7 +85,7 @@ func (r *Rule) repay(s *streak, shard string) {
 // iterator expires during every slow batch, and that has dealt with it.
 func (r *Rule) ForgetExpiredIterator() {
 	for _, s := range slices.Backward(r.streaks) {
-		if s.Class.Code == fact.ExpiredIterator && !s.isDenial() {
+		if s.isOfExpiredIterators() {
 			r.forget(s, succeeded)
 		}
 	}

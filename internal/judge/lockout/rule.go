@@ -128,7 +128,7 @@ func (r *Rule) needed(s *streak, denial *fact.Observation, w Worker, now time.Ti
 	case oneSubscription && hasSoundSubscriptions(s, w):
 		return false // they are renewed too seldom for rule 2
 	case s.Role == Discovery:
-		return !r.reading(w, now)
+		return !r.reading(w, now) && !r.readsMeetErrors(now)
 	default:
 		return s.Role == Essential
 	}
