@@ -281,3 +281,32 @@ func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T
 	b.release("a")
 	assert.WithinDuration(t, oldest, b.stream.Find("a").Position(), 0)
 }
+
+func TestAnUnreadShardIsNotWellOnItsWayToStuck(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.take("a")
+	b.open("a")
+	b.read("a", 0)
+	b.minutes(10, func() { b.tell(fact.Observation{Call: reads, Shard: "a", Outcome: fact.Errored, Err: errDenied}) })
+	assert.Equal(t, progress.NoReader, b.finding())
+	for range 60 {
+		b.pass(time.Minute)
+		b.look(mine)
+		assert.NotEqual(t, progress.Well, b.finding())
+	}
+}
+
+func TestTheWorkersOwnRenewalWithNoAnswerIsNotAPeers(t *testing.T) {
+	b := newBench(t)
+	b.list("a")
+	b.take("a")
+	timeout := b.now.Now().Add(time.Minute).Format(time.RFC3339)
+	b.tell(fact.Observation{Call: puts, Event: fact.LeaseMissed, Shard: "a", Lease: fact.Lease{Owner: "me", Timeout: timeout}})
+	b.pass(resetGap + 2*time.Second)
+	assert.Equal(t, progress.Stuck, b.finding())
+
+	b.tell(fact.Observation{Call: gets, Probe: true, Event: fact.LeaseProbed, Shard: "a", Lease: fact.Lease{Timeout: timeout, Checkpoint: "1"}})
+	b.pass(2 * time.Second)
+	assert.Equal(t, progress.Stuck, b.finding())
+}

@@ -116,7 +116,7 @@ func (b *Book) see(l *lease, item fact.Lease, now time.Time) Change {
 	}
 	// The Go KCL goes by its memory where a lease has no checkpoint.
 	l.finished = item.Checkpoint == shardEnd || item.Checkpoint == "" && l.markedEnd
-	return Change{PeerRenewed: renewed && !b.isWorker(item.Owner), SeenAway: !l.hold.hasLease(), Twin: twin, Finished: l.finished}
+	return Change{PeerRenewed: writtenByAnother && !b.isWorker(item.Owner), SeenAway: !l.hold.hasLease(), Twin: twin, Finished: l.finished}
 }
 
 // isOwn reports whether the name is that under which this process last had the lease.

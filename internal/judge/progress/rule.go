@@ -173,7 +173,7 @@ func (r *Rule) updateNoReader(s *shard, now time.Time) {
 		lifetime = times.Lasting()
 	}
 	switch {
-	case now.Sub(signs.last) > lifetime:
+	case now.Sub(signs.last) > lifetime && s.neglected.IsZero(): // the worker makes no call for a shard that it skips
 		*signs = span{}
 	case signs.known.IsZero() && signs.length() >= times.Lasting() && !rampingUp:
 		signs.known = now
