@@ -152,6 +152,9 @@ func (k *worker) noteWrite(put *dynamodb.PutItemInput) {
 		r.lastBack = k.now()
 		r.unsavedSince = never
 	}
+	if !isCheckpoint {
+		r.lastLease = k.now()
+	}
 	if !isCheckpoint && (!r.ownsIt || r.letGo) {
 		k.lastOpened = k.now()
 		r.unsavedSince = never

@@ -106,6 +106,7 @@ func (w *world) waive(spot BlindSpot) { w.result.Blind[spot] = true }
 func (w *world) sample() {
 	for _, s := range w.shards {
 		s.lags = append(s.lags, w.lag(s))
+		s.readers = append(s.readers, s.reader)
 		if !w.inHand(s) && w.stillFor(s) > w.Worker.Idle+sampleEvery {
 			w.result.Unread += sampleEvery
 		}

@@ -101,9 +101,18 @@ func (p *process) blindTo(s *shard) BlindSpot {
 		return AtLeaseLimit
 	case !p.fanOut() && p.inHand(s) && !r.ownsIt: // a polling reader renews its lease while it hangs
 		return HeldByAPeer
+	case !r.ownsIt && p.wasTakenInVain(s):
+		return HeldByAPeer
 	default:
 		return ""
 	}
+}
+
+// wasTakenInVain reports whether the shard has the fresh lease of a process that says it cannot read.
+func (w *world) wasTakenInVain(s *shard) bool {
+	return slices.ContainsFunc(w.processes(), func(p *process) bool {
+		return p.isOutOfAction() && w.since(p.worker.reading(s).lastLease) < w.Worker.Lease
+	})
 }
 
 // hasOnlyPolled reports whether the worker may know the shard's lease only from a child that waits for
@@ -198,12 +207,34 @@ func (w *world) checkFallingBehind(s *shard) {
 		met.seesBehind = min(met.seesBehind, w.now())
 		switch {
 		case w.since(met.seesBehind) <= flicker:
-		case w.lagIsCoarse(s):
+		case w.lagIsCoarse(s) || w.Burst > 0 && w.since(met.seesBehind) <= flicker+w.longestBatch():
 			w.waive(CoarseLag)
+		case s.reader != p || p.seesItCatchUp(s):
+			w.waive(SharedLag)
 		default:
 			w.violate(SilentLag, w.howBehind(), fmt.Sprintf("%s is %v behind, and pod %d is %s", s.id, w.lag(s).Round(time.Second), p.index, p.stats.State))
 		}
 	}
+}
+
+// SharedLag is for a lag of which no one process has seen both ends.
+const SharedLag BlindSpot = "a shard fell behind, and only a peer saw where it was before or is now"
+
+// seesItCatchUp reports whether the shard's lows fall, if only the process's own reads count.
+func (p *process) seesItCatchUp(s *shard) bool {
+	const samples = int(trendSpan / sampleEvery)
+	_, lately, _ := s.lowestLags()
+	sawAny := false
+	for i := len(s.lags) - 2*samples; i < len(s.lags)-samples; i++ {
+		if s.readers[i] != p {
+			continue
+		}
+		if s.lags[i] <= lately {
+			return false
+		}
+		sawAny = true
+	}
+	return sawAny
 }
 
 // CoarseLag is for a lag that saws up and down inside batches. A guard sees it only at each read.

@@ -187,7 +187,9 @@ func (k *worker) judgeStuckStop(s *shard, message string) {
 	}
 	k.met(s).stoppedAsStuck = true
 
-	working := k.inHand(s) && !k.isOverdue(s) || k.since(s.lastBatch) <= k.Worker.Idle+sampleEvery
+	// A peer's batch does not count once a later reader has had the shard.
+	inHand := k.reading(s).batches > 0 || s.reader != nil && s.reader.worker.reading(s).batches > 0
+	working := inHand && !k.isOverdue(s) || k.since(s.lastBatch) <= k.Worker.Idle+sampleEvery
 	switch {
 	case s.ended || !working || s.blockedBy != noRecord:
 	case k.since(s.resumed) <= 2*time.Second:

@@ -72,6 +72,7 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 	}
 	s.firstRead = min(s.firstRead, now)
 	s.lastBatch = now
+	s.reader = k.process
 	s.move(now)
 	switch {
 	case b.Last:

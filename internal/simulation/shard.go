@@ -23,6 +23,7 @@ type shard struct {
 	blockedBy int
 	ended     bool // a processor has seen its end
 
+	reader    *process      // the last to get a batch of it
 	firstRead time.Duration // or never
 	lastBatch time.Duration // when a processor last got a batch of it, even an empty one
 	resumed   time.Duration // when one last got a batch after a long pause
@@ -33,6 +34,7 @@ type shard struct {
 
 	// These are the oracle's, from its samples.
 	lags     []time.Duration
+	readers  []*process // that of each lag
 	unwellAt time.Duration
 	pausedAt time.Duration // when it was last seen with a fault in force, or stood still for long
 	// hangStops counts the workers that were stopped for it as hung, since it last moved.

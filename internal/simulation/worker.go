@@ -54,11 +54,12 @@ type reading struct {
 	caughtUp      bool          // it has had the shard's newest record, or found none
 	sawCheckpoint bool          // on the lease
 	// lastBack is when the worker last got a batch, or saved a checkpoint that a guard can see.
-	lastBack time.Duration
-	lastSave time.Duration
-	lastLook time.Duration // at the lease
-	ownsIt   bool          // the lease had the worker's name when it last saw or wrote it
-	letGo    bool          // the worker has released the lease since it last wrote it, or has tried to
+	lastBack  time.Duration
+	lastSave  time.Duration
+	lastLook  time.Duration // at the lease
+	lastLease time.Duration // when it last took or renewed that
+	ownsIt    bool          // the lease had the worker's name when it last saw or wrote it
+	letGo     bool          // the worker has released the lease since it last wrote it, or has tried to
 
 	askedForLatest bool          // and has had no record since
 	unsavedSince   time.Duration // or never
@@ -66,7 +67,7 @@ type reading struct {
 
 func (k *worker) reading(s *shard) *reading {
 	if k.readings[s] == nil {
-		k.readings[s] = &reading{lastLook: -time.Hour, unsavedSince: never}
+		k.readings[s] = &reading{lastLook: -time.Hour, lastLease: -time.Hour, unsavedSince: never}
 	}
 	return k.readings[s]
 }
