@@ -128,3 +128,17 @@ func TestADeniedSubscriptionEndsThePatienceWithASlowReader(t *testing.T) {
 	b.minutes(4, func() { b.deny(listings, noPermission) })
 	assert.True(t, b.failed())
 }
+
+func TestTheFirstKMSDenialShowsThatAnEarlierCauseIsOver(t *testing.T) {
+	b := newBench(t)
+	b.deny(reads, noPermission)
+	b.pass(110 * time.Second)
+	b.deny(reads, noKey)
+	b.pass(time.Minute)
+	b.deny(reads, noPermission)
+	assert.False(t, b.failed())
+
+	b.pass(time.Minute)
+	b.deny(reads, noKey)
+	assert.True(t, b.failed(), "causes that take turns must not put the stop off for ever")
+}

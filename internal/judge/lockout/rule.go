@@ -21,6 +21,9 @@ func (r *Rule) onDenied(o *fact.Observation, w Worker, now time.Time) *Failure {
 	if o.Probe && known != nil && known.isKMS() && o.Class.Kind != codes.KMS {
 		known.failingSince = time.Time{} // the probe did not get as far as the key, which may long be back
 	}
+	if known != nil && o.Class.Kind == codes.KMS && !known.reachedKey {
+		known.restartClock() // the call has got as far as the key, so what denied it before is over
+	}
 	if !o.Probe {
 		r.lastDenial = Streak{Call: o.Call, Role: r.Role(o.Call), Since: now, Last: now, Class: o.Class, Err: o.Err}
 	}

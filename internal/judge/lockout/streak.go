@@ -47,6 +47,7 @@ type streak struct {
 	relapses   int
 	refused    bool // the present worker's own last attempt was denied
 	emptyReads bool // have come between its denials
+	reachedKey bool // one of them was by KMS
 }
 
 // run is the failures of a call on one shard.
@@ -72,6 +73,7 @@ func (s *streak) countDenial(o *fact.Observation, now time.Time) {
 		}
 	}
 	s.denials++
+	s.reachedKey = s.reachedKey || o.Class.Kind == codes.KMS
 	if s.denials >= denialsIfOnAndOff { // it no longer comes and goes
 		s.relapses = 0
 	}
