@@ -143,7 +143,11 @@ func (k *worker) noteLook(s *shard, lease map[string]types.AttributeValue) {
 }
 
 func (k *worker) noteWrite(put *dynamodb.PutItemInput) {
-	if k.Consumer == Loop || put.Item["ClaimRequest"] != nil {
+	if k.Consumer == Loop {
+		k.noteSave(k.shard(text(put.Item, "shard_id")), text(put.Item, "sequence_number"))
+		return
+	}
+	if put.Item["ClaimRequest"] != nil {
 		return
 	}
 	r := k.reading(k.shard(text(put.Item, "ShardID")))
@@ -161,6 +165,14 @@ func (k *worker) noteWrite(put *dynamodb.PutItemInput) {
 	}
 	r.ownsIt = true
 	r.letGo = false
+}
+
+// noteSave is for a loop, which saves on a timer. However late that is, a new checkpoint looks like progress.
+func (k *worker) noteSave(s *shard, checkpoint string) {
+	if checkpoint != s.saved {
+		s.saved = checkpoint
+		k.met(s).seesStill = never
+	}
 }
 
 func text(item map[string]types.AttributeValue, name string) string {

@@ -98,7 +98,7 @@ func (p *process) checkStop() {
 		standby := p.since(denials.last) > stopWithin/2 && (!k.hasGivenUp() || idle != k.idleFor())
 		switch {
 		case lockedOut <= stopWithin || standby:
-		case f.OnlyIfData && p.fanOut() && p.IdleEvery > 0:
+		case f.OnlyIfData && p.fanOut() && slices.ContainsFunc(p.shards, (*shard).isIdle):
 			p.waive(QuietShard)
 		case (p.mode == Defaults || p.fanOut()) && f.OnlyIfData && denials.longestPause > 2*threshold:
 			p.waive(RareDenials)

@@ -21,7 +21,8 @@ type shard struct {
 	reached int
 	// blockedBy is a record on which a reader has hung or failed, until one gets past it.
 	blockedBy int
-	ended     bool // a processor has seen its end
+	ended     bool   // a processor has seen its end
+	saved     string // the last checkpoint of a loop
 
 	reader    *process      // the last to get a batch of it
 	firstRead time.Duration // or never
@@ -50,6 +51,8 @@ type record struct {
 }
 
 func (s *shard) closed() bool { return len(s.children) > 0 }
+
+func (s *shard) isIdle() bool { return !s.closed() && len(s.records) == 0 }
 
 func (s *shard) waits() bool {
 	return slices.ContainsFunc(s.parents, func(parent *shard) bool { return !parent.ended })
