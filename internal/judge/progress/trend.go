@@ -132,6 +132,9 @@ func (t *trend) update(atBest time.Duration, now time.Time, times timing.Setting
 // lossPerHour returns how fast the lag grows, from the low before the latest span to the last low.
 // In a single long batch it goes by the present lag.
 func (t *trend) lossPerHour(lag time.Duration, now time.Time) time.Duration {
+	if len(t.lows) == 0 { // it has caught up since the last tick
+		return 0
+	}
 	before, _ := t.lowest(now)
 	last := t.lows[len(t.lows)-1]
 	if last.at.Sub(before.at) < time.Minute {
