@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/probe"
 )
 
 var orders = aws.String("orders")
@@ -171,5 +173,17 @@ func TestAnIndexHasItsOwnOrderAndAttributes(t *testing.T) {
 		one, err := r.DynamoDB.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: &r.Table, Key: attributes{"id": text("1")}, ProjectionExpression: aws.String("more")})
 		require.NoError(t, err)
 		assert.Equal(t, attributes{"more": text("m")}, one.Item)
+	})
+}
+
+func TestAnInStreamRuleOpensNoSubscriptionForAProbe(t *testing.T) {
+	onBackend(t, func(t *testing.T, r backendRig) {
+		r.Deny(guardtest.Rule{Code: guardtest.KMSAccessDenied, InStream: true})
+		_, err := r.Kinesis.SubscribeToShard(t.Context(), &kinesis.SubscribeToShardInput{
+			ConsumerARN:      aws.String(awstest.ConsumerARN),
+			ShardId:          aws.String(probe.NoSuchShard),
+			StartingPosition: &kinesistypes.StartingPosition{Type: "LATEST"},
+		})
+		require.ErrorAs(t, err, new(*kinesistypes.ResourceNotFoundException))
 	})
 }

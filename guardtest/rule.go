@@ -48,7 +48,8 @@ type Rule struct {
 
 	// InStream limits the rule to SubscribeToShard, and sends the error inside the
 	// event stream, after a 200, as Kinesis does with KMS errors. It also ends the
-	// subscriptions that are open.
+	// subscriptions that are open. It spares the guard's probe, which names a shard that
+	// does not exist and so gets no event stream.
 	InStream bool
 
 	// Shard, such as "shardId-000000000000", limits the rule to the calls that read
@@ -128,7 +129,10 @@ func (r *Rule) hasError() bool { return r.Code != "" || r.Message != "" || r.Sta
 func (r *Rule) refuses() bool { return r.hasError() || !r.holdsBack() && !r.LoseAnswer }
 
 func (r *Rule) matches(c call) bool {
-	if len(r.Operations) > 0 && !slices.Contains(r.Operations, c.Operation) || r.InStream && c.Operation != subscribeToShard {
+	if len(r.Operations) > 0 && !slices.Contains(r.Operations, c.Operation) {
+		return false
+	}
+	if r.InStream && !c.opensEventStream() {
 		return false
 	}
 	prefix, wildcard := strings.CutSuffix(r.Target, "*")
