@@ -21,7 +21,7 @@ const (
 
 func (s subject) behind() words {
 	loss := "The lag stays about the same."
-	if minutes := s.Pace.LossPerHour.Minutes(); minutes > 0 {
+	if minutes := s.Pace.LossPerHour.Minutes(); minutes >= 2 {
 		loss = fmt.Sprintf("The lag grows by about %.0f minutes an hour.", minutes)
 	}
 	use, remedy := explainPace(s.Pace)
