@@ -28,7 +28,7 @@ demo:
 # Allocations can be counted only without the race detector, which would also make the
 # simulation's seeds take minutes.
 test:
-	go test -race $(TESTFLAGS) ./...
+	go test -race -timeout 30m $(TESTFLAGS) ./...
 	go test $(TESTFLAGS) -run '^TestCost' .
 	cd internal/simulation && go test $(TESTFLAGS) -seeds 40
 
