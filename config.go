@@ -65,10 +65,10 @@ type Config struct {
 	// Threshold is how long a denial must last to be a failure. Zero means 2 minutes.
 	Threshold time.Duration
 
-	// MaxBatchTime is the longest that the worker takes for one batch. A shard is hung if
-	// the worker stays away for longer. It also limits how many processed records a restart at
-	// LATEST repeats. Zero means 15 minutes. If it is set together with StopWhenStuck, a hung
-	// shard stops the worker, unless an earlier reader seems to have hung on the same records.
+	// MaxBatchTime is the longest that the worker takes for one batch, or from one checkpoint
+	// to the next within a batch. A shard is reported as hung after that long, which stops
+	// nothing. It also limits how far back a shard is opened in place of LATEST. Zero means
+	// 15 minutes.
 	MaxBatchTime time.Duration
 
 	// MaxLag is the lag below which no shard counts as behind. Zero means 15 minutes.

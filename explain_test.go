@@ -96,23 +96,6 @@ func TestACheckpointInsideTheBatchNarrowsAHangDown(t *testing.T) {
 	})
 }
 
-func TestAStopForAHangKeepsTheStack(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		r.onRealisticStream(1)
-		r.backend.Put(awstest.Stream, "bad")
-		run := r.run(&worker{})
-		r.startReader(r.open(0, fromStart), hangingOnBad)
-		pass(4 * time.Minute)
-
-		failure := run.failure(t)
-		assert.Contains(t, failure.Error(), "hangingOnBad")
-		assert.Contains(t, failure.Stack, "(*cursor).drain")
-		assert.Equal(t, failure.Stack, r.Status().Failure.Stack)
-		assert.Equal(t, *r.firstRecord(0).SequenceNumber, failure.SequenceNumber)
-		assert.Equal(t, 1, r.log.count(`"stack"`))
-	}, generic, stopWhenHung)
-}
-
 func TestAReaderThatHasReplacedItsLabelsGetsNoStack(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onBackend(1)

@@ -13,7 +13,7 @@ import (
 )
 
 // Failure says that AWS has locked the consumer out, why, and what to do. With
-// [Config.StopWhenStuck] it may instead say that a shard is stuck or hung. It is an
+// [Config.StopWhenStuck] it may instead say that a shard is stuck. It is an
 // error as a pointer. Its fields and its text hold no secret.
 type Failure struct {
 	// Stream is the consumer's stream.
@@ -24,15 +24,12 @@ type Failure struct {
 	Stalled bool `json:"stalled"`
 	// Stuck is set if the failure is a stuck shard. Its Kind is then empty.
 	Stuck bool `json:"stuck,omitempty"`
-	// Shard is the stuck or hung shard, or the only one on which the call was denied.
+	// Shard is the stuck shard, or the only one on which the call was denied.
 	Shard string `json:"shard,omitempty"`
-	// Symptom is empty for a lock-out.
+	// Symptom is empty for a lock-out, and unread for a stuck shard.
 	Symptom health.Symptom `json:"symptom,omitempty"`
 	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	// Stack and SequenceNumber are those of a [health.Problem], for a hung shard.
-	Stack          string `json:"stack,omitempty"`
-	SequenceNumber string `json:"sequence_number,omitempty"`
 
 	// Diagnosis holds the call, AWS's answer and the remedy.
 	diagnosis.Diagnosis
@@ -53,52 +50,40 @@ func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failu
 		p.Remedy += symptom.Gap(r.judge.Exposed())
 	}
 	return &Failure{
-		Stream:         r.stream,
-		Since:          p.Since,
-		Stalled:        verdict.Stalled,
-		Stuck:          p.Stuck,
-		Shard:          p.Shard,
-		Symptom:        p.Symptom,
-		ExpiresAt:      p.ExpiresAt,
-		Stack:          p.Stack,
-		SequenceNumber: p.SequenceNumber,
-		Diagnosis:      p.Diagnosis,
-		call:           verdict.Streak.Call,
-		role:           p.Role,
-		err:            verdict.Streak.Err,
+		Stream:    r.stream,
+		Since:     p.Since,
+		Stalled:   verdict.Stalled,
+		Stuck:     p.Stuck,
+		Shard:     p.Shard,
+		Symptom:   p.Symptom,
+		ExpiresAt: p.ExpiresAt,
+		Diagnosis: p.Diagnosis,
+		call:      verdict.Streak.Call,
+		role:      p.Role,
+		err:       verdict.Streak.Err,
 	}
 }
 
 func (f *Failure) problem() health.Problem {
 	return health.Problem{
-		Diagnosis:      f.Diagnosis,
-		Role:           f.role,
-		Since:          f.Since,
-		Shard:          f.Shard,
-		Stuck:          f.Stuck,
-		Symptom:        f.Symptom,
-		ExpiresAt:      f.ExpiresAt,
-		Stack:          f.Stack,
-		SequenceNumber: f.SequenceNumber,
+		Diagnosis: f.Diagnosis,
+		Role:      f.role,
+		Since:     f.Since,
+		Shard:     f.Shard,
+		Stuck:     f.Stuck,
+		Symptom:   f.Symptom,
+		ExpiresAt: f.ExpiresAt,
 	}
 }
 
 // curedByStarting reports whether a new worker that starts has disproved the failure.
-func (f *Failure) curedByStarting() bool { return f.startErr != nil || f.Symptom != "" }
-
-// adjective is for a failure that is about a shard.
-func (f *Failure) adjective() string {
-	if f.Stuck {
-		return "stuck"
-	}
-	return string(f.Symptom)
-}
+func (f *Failure) curedByStarting() bool { return f.startErr != nil || f.Stuck }
 
 // Error gives the stream, the call, AWS's text and the remedy, on one line.
 func (f *Failure) Error() string {
 	what, deadline := " is locked out: "+f.String(), symptom.Expiry(f.ExpiresAt)
-	if f.adjective() != "" {
-		what = " has a " + f.adjective() + " shard. " + f.Message
+	if f.Stuck {
+		what = " has a stuck shard. " + f.Message
 		deadline = "" // the message has it
 	}
 	if f.startErr != nil {

@@ -23,7 +23,8 @@ import (
 // customCheckpointer is the default profile with no lease table.
 func customCheckpointer(c *kclguard.Config) { c.LeaseTable = "" }
 
-func stopWhenHung(c *kclguard.Config) {
+// shortBatches is as ready to stop a worker as settings can make a guard.
+func shortBatches(c *kclguard.Config) {
 	c.StopWhenStuck = true
 	c.MaxBatchTime = 3 * time.Minute
 }

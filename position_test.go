@@ -124,7 +124,7 @@ func TestTheLastTwoEventsOfASubscriptionAreTwoBatches(t *testing.T) {
 		pass(time.Hour)
 		assert.EqualValues(t, 1, built.Load())
 		assert.Zero(t, r.log.count("shard hung"))
-	}, generic, stopWhenHung)
+	}, generic, shortBatches)
 }
 
 func TestACrashLoopOnOneRecordIsHung(t *testing.T) {
@@ -225,33 +225,6 @@ func TestChildrenThatALastReadNamesMustBeOpened(t *testing.T) {
 		assert.Len(t, r.Status().Problems, 1)
 		assert.Equal(t, awstest.ShardID(3), r.symptom(health.Unread).Shard)
 	}, generic)
-}
-
-func TestOneRecordStopsOneWorker(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		r.onRealisticStream(1)
-		consume := func(ctx context.Context, cfg aws.Config) error {
-			c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, fromStart)
-			if err != nil {
-				return err
-			}
-			c.limit = 1
-			return c.drain(ctx, hangingOnBad)
-		}
-		built := r.superviseLoop(consume)
-		pass(time.Minute)
-		r.backend.Put(awstest.Stream, "good", "bad")
-		pass(time.Hour)
-		assert.EqualValues(t, 2, built.Load())
-		assert.Contains(t, r.symptom(health.Hung).Remedy, "A restart will not help")
-
-		nextProcess := newRig(t, generic, stopWhenHung)
-		nextProcess.aws = r.aws
-		built = nextProcess.superviseLoop(consume)
-		pass(time.Hour)
-		assert.EqualValues(t, 1, built.Load())
-		nextProcess.symptom(health.Hung)
-	}, generic, stopWhenHung)
 }
 
 func TestAShardThatAPeerHasTakenSetsNoDeadline(t *testing.T) {
@@ -468,34 +441,3 @@ func TestAReaderThatSavedPartOfItsBatchHasHadATryAtTheRest(t *testing.T) {
 	}, generic)
 }
 
-func TestUnderACustomCheckpointerAHangInRecordsThatAPeerMayHaveHadStopsNothing(t *testing.T) {
-	for name, tc := range map[string]struct {
-		hadItBefore bool
-		putAt       time.Duration
-		workers     int
-	}{
-		"the record comes to this reader":   {false, 2 * time.Minute, 2},
-		"the record was there before it":    {false, 30 * time.Second, 1},
-		"the record came between two turns": {true, 30 * time.Second, 1},
-	} {
-		subtest(t, name, func(t *testing.T, r *rig) {
-			r.onRealisticStream(1)
-			built := r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {
-				if tc.hadItBefore {
-					go readOnce(ctx, cfg, fromStart)
-				}
-				rest(ctx, time.Minute) // a peer may have the lease
-				c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, fromStart)
-				if err != nil {
-					return err
-				}
-				return c.drain(ctx, hangingOnBad)
-			})
-			pass(tc.putAt)
-			r.backend.Put(awstest.Stream, "bad")
-			pass(time.Hour)
-			assert.EqualValues(t, tc.workers, built.Load())
-			r.symptom(health.Hung)
-		}, customCheckpointer, stopWhenHung)
-	}
-}

@@ -125,11 +125,10 @@ func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
 
 func (r *reporter) settingOf(seen progress.Sightings) symptom.Setting {
 	return symptom.Setting{
-		Stream:           r.cfg.Stream,
-		LeaseTable:       r.cfg.LeaseTable,
-		MaxBatchTime:     r.judge.Times.MaxBatchTime,
-		SettingWouldStop: r.cfg.StopWhenStuck && r.cfg.MaxBatchTime == 0,
-		ProbeLeases:      r.cfg.Probe,
-		Sightings:        seen,
+		Stream:       r.cfg.Stream,
+		LeaseTable:   r.cfg.LeaseTable,
+		MaxBatchTime: r.judge.Times.MaxBatchTime,
+		ProbeLeases:  r.cfg.Probe,
+		Sightings:    seen,
 	}
 }

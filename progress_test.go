@@ -48,7 +48,7 @@ func TestAHungProcessorIsReportedOnceAndClearsByItself(t *testing.T) {
 			p := r.symptom(health.Hung)
 			assert.Equal(t, awstest.ShardID(0), p.Shard)
 			assert.Contains(t, p.Message, "slowOnce")
-			assert.Contains(t, p.Remedy, "Once you set it, StopWhenStuck stops")
+			assert.Contains(t, p.Remedy, "restart the process")
 			assert.WithinDuration(t, began.Add(24*time.Hour), p.ExpiresAt, 5*time.Minute)
 			assert.Contains(t, p.Message, p.ExpiresAt.Format(time.RFC3339))
 			progress := r.Status().Progress
@@ -62,19 +62,15 @@ func TestAHungProcessorIsReportedOnceAndClearsByItself(t *testing.T) {
 	}
 }
 
-func TestAHungShardStopsTheWorkerOnlyIfBothSettingsAreThere(t *testing.T) {
-	shortBatches := func(c *kclguard.Config) { c.MaxBatchTime = 5 * time.Minute }
-	for want, edit := range map[health.State]func(*kclguard.Config){health.Degraded: goKCL, health.Failed: stopWhenStuck} {
-		subtest(t, string(want), func(t *testing.T, r *rig) {
-			k := r.onBackend(1)
-			k.Open(0)
-			every(time.Minute, 5*time.Minute, func() { k.Take(0) })
-			assert.Equal(t, health.Running, r.state())
-			pass(3 * time.Second)
-			assert.Equal(t, want, r.state())
-			assert.Contains(t, r.Status().Message, "hung")
-		}, shortBatches, edit)
-	}
+func TestAShardIsHungAfterMaxBatchTime(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		k.Open(0)
+		every(time.Minute, 3*time.Minute, func() { k.Take(0) })
+		assert.Equal(t, health.Running, r.state())
+		pass(3 * time.Second)
+		r.symptom(health.Hung)
+	}, shortBatches)
 }
 
 func TestInAConsumerGroupAShardIsHungOnlyWhileItsLeaseIsRenewed(t *testing.T) {

@@ -189,8 +189,8 @@ func (r *reporter) raise(f *Failure) {
 	switch {
 	case known:
 		r.logProblem(slog.LevelWarn, "consumer still locked out", f.problem())
-	case f.Symptom != "":
-		r.logProblem(slog.LevelError, "consumer stopped for a "+f.adjective()+" shard", f.problem())
+	case f.Stuck:
+		r.logProblem(slog.LevelError, "consumer stopped for a stuck shard", f.problem())
 	default:
 		r.logProblem(slog.LevelError, "consumer locked out", f.problem())
 	}

@@ -61,7 +61,7 @@ func TestAnotherLibrarysCheckpointsShowThatALongBatchMoves(t *testing.T) {
 			})
 			pass(14 * time.Minute)
 			assert.Equal(t, tc.moves, r.state() == health.Running, r.Status().Message)
-		}, generic, stopWhenHung)
+		}, generic, shortBatches)
 	}
 }
 

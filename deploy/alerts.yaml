@@ -73,14 +73,13 @@ groups:
             unless ignoring (metric, state) kclguard:pod{metric="kclguard_state"}
           )
 
-      # A stop for a hang always counts. One for a stuck shard is routine, unless no new worker follows.
+      # A stop for a stuck shard is routine, unless no new worker follows.
       - record: kclguard:concerned
         labels: {state: stopped}
         expr: |
           max without (metric) (
-            max_over_time(kclguard:pod{metric="last_stop", symptom="hung"}[10m]) > time() - 10 * 60
-            or kclguard:pod{metric="last_stop", symptom!=""} < time() - 2 * 60
-              and ignoring (metric, state, symptom) kclguard:pod{metric="kclguard_state", state="failed"} == 1
+            kclguard:pod{metric="last_stop", symptom!=""} < time() - 2 * 60
+            and ignoring (metric, state, symptom) kclguard:pod{metric="kclguard_state", state="failed"} == 1
           )
 
       - record: kclguard:concerned
@@ -219,7 +218,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) has been stopped, because a shard was {{ $labels.symptom }}.
+          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) was stopped for a stuck shard, and no new one has followed.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisworkerstopped
 

@@ -143,7 +143,7 @@ func TestOneShardReadTwiceAndAnotherNever(t *testing.T) {
 	)
 }
 
-func TestAStopForAHangIsNoLockOut(t *testing.T) {
+func TestAHangPagesAsASymptomAndNotAsAStop(t *testing.T) {
 	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
 		play(t, 2, func(f *fleet) {
 			f.start("a", plan{consumer: c, noShardSeries: true, guard: kclguard.Config{StopWhenStuck: true, MaxBatchTime: 5 * time.Minute}})
@@ -153,9 +153,8 @@ func TestAStopForAHangIsNoLockOut(t *testing.T) {
 			close(f.cured)
 			f.until(45)
 		}).check(t,
-			holds(firing("WorkerStopped", `symptom="hung"`), 17, 30),
-			holds(concerned("a", `state="stopped"`), 17, 30),
-			empty(firing("ConsumerLockedOut"), 0, 45),
+			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 19, 30),
+			empty(firing("ConsumerLockedOut|WorkerStopped"), 0, 45),
 			empty(firing(anyAlert), 38, 45),
 		)
 	})

@@ -184,13 +184,21 @@ func TestProblemsAreCountedBeyondThoseThatAreListed(t *testing.T) {
 	})
 }
 
-func TestAStopForAHangCountsOnceAndIsRemembered(t *testing.T) {
+func TestAStopForAStuckShardCountsOnceAndIsRemembered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, guard, kcl := newKCL(t, 1, kclguard.Config{StopWhenStuck: true, MaxBatchTime: time.Minute})
+		backend, guard, kcl := newKCL(t, 1, kclguard.Config{StopWhenStuck: true})
+		kcl.List()
 		kcl.Open(0)
-		stop := float64(time.Now().Unix() + 61)
+		allow := backend.Deny(guardtest.Rule{Operations: []string{"UpdateItem"}})
+		kcl.Release(0)
+		allow()
+		kcl.Look(0)
+		left := float64(time.Now().Unix())
 		awstest.Pass(time.Hour)
-		require.Subset(t, scrape(t, metrics.NewCollector(guard)), map[string]float64{"state failed": 1, "problems hung": 1, "last_stop_timestamp_seconds hung": stop})
+
+		series := scrape(t, metrics.NewCollector(guard))
+		require.Subset(t, series, map[string]float64{"state failed": 1, "problems unread": 1})
+		require.InDelta(t, left+4*60, series["last_stop_timestamp_seconds unread"], 5)
 	})
 }
 

@@ -68,7 +68,7 @@ func run() error {
 		LeaseTable:    *app,
 		Probe:         true,
 		StopWhenStuck: true,
-		MaxBatchTime:  5 * time.Minute, // with StopWhenStuck, a longer batch stops the worker
+		MaxBatchTime:  5 * time.Minute,
 		Profile:       detector.Profile{ShardSyncInterval: shardSync},
 	})
 	if err != nil {

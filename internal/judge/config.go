@@ -65,7 +65,7 @@ type settings struct {
 	OnChange                func()
 
 	stall, reportSilence, noLeases bool
-	stopWhenStuck, stopWhenHung    bool
+	stopWhenStuck                  bool
 	alwaysAwaitProbe               bool
 }
 
@@ -102,7 +102,6 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 		noLeases:           p.NoLeases,
 		alwaysAwaitProbe:   cfg.AlwaysAwaitProbe,
 		stopWhenStuck:      cfg.StopWhenStuck,
-		stopWhenHung:       cfg.StopWhenStuck && cfg.MaxBatchTime != 0,
 	}
 	err := errors.Join(kinesisErr, dynamoDBErr,
 		setting.Duration("Profile.ShardSyncInterval", &s.Times.SyncInterval, time.Minute),
@@ -155,7 +154,6 @@ func (s *settings) forProgress() progress.Config {
 	return progress.Config{
 		Times:            s.Times,
 		StopWhenStuck:    s.stopWhenStuck,
-		StopWhenHung:     s.stopWhenHung,
 		ProbeLeases:      s.ProbeLeases,
 		AlwaysAwaitProbe: s.alwaysAwaitProbe,
 		NeedsStream:      s.Needs(fact.Kinesis),

@@ -12,9 +12,7 @@ const (
 	timeoutRemedy = "Give the call in which it waits a timeout."
 	dumpRemedy    = "Take a goroutine dump to see where the record processor waits, and give that call a timeout."
 	restartRemedy = " To get the shard going now, restart the process. The new reader gets the same records."
-	futileRemedy  = " A restart will not help if an earlier reader has hung on the same records, as seems likely, so the worker is not stopped for it."
 	slowRemedy    = " If batches can take this long, raise Config.MaxBatchTime."
-	armsRemedy    = " Once you set it, StopWhenStuck stops a worker that hangs for that long."
 )
 
 func (s subject) hung() words {
@@ -22,16 +20,11 @@ func (s subject) hung() words {
 	if s.Stack != nil {
 		remedy = timeoutRemedy
 	}
-	if s.Futile {
-		remedy += futileRemedy + s.howToGetPast()
-	} else {
-		remedy += restartRemedy
-	}
 	return words{
 		symptom: health.Hung,
 		brief:   s.shard + " is hung",
 		message: fmt.Sprintf("The worker holds %s, but has not come back for more records in %v.", s.shard, s.MaxBatchTime) + s.place() + s.records("It has in hand"),
-		remedy:  remedy + slowRemedy + s.whatSettingDoes(),
+		remedy:  remedy + restartRemedy + slowRemedy,
 	}
 }
 
@@ -45,13 +38,6 @@ func (s subject) repeated() words {
 }
 
 // Each of these begins with a space, unless it is empty.
-
-func (s subject) whatSettingDoes() string {
-	if s.SettingWouldStop {
-		return armsRemedy
-	}
-	return ""
-}
 
 func (s subject) place() string {
 	if s.Stack == nil || s.Stack.Function == "" {

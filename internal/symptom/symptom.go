@@ -39,9 +39,7 @@ const (
 type Setting struct {
 	Stream, LeaseTable string
 	MaxBatchTime       time.Duration
-	// SettingWouldStop is set if MaxBatchTime is at its default, and a hang would stop the worker if it were not.
-	SettingWouldStop bool
-	ProbeLeases      bool
+	ProbeLeases        bool
 	progress.Sightings
 }
 
@@ -102,7 +100,7 @@ func (s subject) words() words {
 	case progress.ReaderGone:
 		return s.readerGone()
 	case progress.ReadsNothing:
-		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy+s.whatSettingDoes()))
+		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy))
 	case progress.Behind:
 		return s.behind()
 	default:

@@ -73,7 +73,6 @@ type view struct {
 	item      fact.Lease // as it was last seen or written
 	believed  string     // the owner, as the worker remembers it
 	markedEnd bool       // the worker has tried to save SHARD_END
-	tookOver  bool       // it has taken the lease from a peer that had not released it
 	claim     claim
 
 	lastCall  time.Time // about the shard

@@ -137,9 +137,6 @@ func (l *lease) believe() {
 }
 
 func (l *lease) take(item fact.Lease) {
-	if !l.hold.hasLease() {
-		l.tookOver = l.item.Owner != "" && l.item.Owner != item.Owner
-	}
 	l.hold = l.hold.afterTake()
 	l.taken = item
 	l.believed = item.Owner

@@ -142,12 +142,6 @@ func (b *Book) PeerHadUntil(s *positions.Shard, now time.Time) time.Time {
 	return until
 }
 
-// MayHaveTakenOver reports whether the worker has the lease from a peer that had not released it, and
-// so may hang. With the leases out of sight, nothing rules that out.
-func (b *Book) MayHaveTakenOver(s *positions.Shard) bool {
-	return b.of(s).tookOver || b.AreOutOfSight()
-}
-
 // SeesCheckpoints reports whether the guard would see the worker save a checkpoint.
 func (b *Book) SeesCheckpoints() bool { return b.KnowsWorker() || b.keepsCheckpoints }
 

@@ -39,7 +39,7 @@ type Worker struct {
 	// BatchesUnseen is set if nothing shows what it does between two reads. The next three matter only then.
 	BatchesUnseen bool
 	InBatch       bool // some shard's last read returned records
-	// LastInBatch is when it was last at work on a batch that had not yet taken too long.
+	// LastInBatch is when it last had a batch in hand.
 	LastInBatch  time.Time
 	ReadDenied   bool          // its last read was
 	LongestPause time.Duration // between two reads, with no denial between them

@@ -48,7 +48,7 @@ const (
 )
 
 // meet takes in the goroutine that begins to read, if a call shows one.
-func (s *Shard) meet(reader goroutines.ID, now time.Time) {
+func (s *Shard) meet(reader goroutines.ID) {
 	if reader == 0 {
 		return
 	}
@@ -57,9 +57,6 @@ func (s *Shard) meet(reader goroutines.ID, now time.Time) {
 	}
 	if s.laggard.goroutine == reader {
 		s.laggard = earlierReader{}
-	}
-	if s.goroutine != 0 && s.goroutine != reader { // no release need have shown that the last has left
-		s.began = now
 	}
 	s.goroutine = reader
 }

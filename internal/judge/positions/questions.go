@@ -67,12 +67,5 @@ func (s *Shard) LastActive() time.Time { return s.lastActive }
 // enough, and nor is to repeat one.
 func (s *Shard) MovedAt() time.Time { return s.movedAt }
 
-// HasOnlyOldRecords reports whether all that the reader has got was older than a batch may take. So
-// an earlier reader may have hung on the same records.
-func (s *Shard) HasOnlyOldRecords() bool { return s.inBatch && !s.sawTip }
-
-// HasRecordsFromBeforeItBegan reports whether the batch in hand was there for an earlier reader too.
-func (s *Shard) HasRecordsFromBeforeItBegan() bool { return s.inBatch && s.at.Before(s.began) }
-
 // UnsavedSince is when the worker got its oldest records with no checkpoint after them.
 func (s *Shard) UnsavedSince() time.Time { return s.unsavedSince }

@@ -43,12 +43,10 @@ type reader struct {
 	inBatch       bool // it has records, and has not come back for more
 	atEnd         bool // its last read was the shard's last
 
-	began       time.Time
 	parentEnded time.Time
 	lastRead    time.Time
 	lastBack    time.Time // when it last showed that it does not hang
 	caughtUp    bool      // one of the worker's readers has been at the shard's tip
-	sawTip      bool      // it has been less than a batch's time behind
 
 	lastGiven    string // the last record that has reached the consumer
 	saved        string // its last checkpoint, since it opened the shard
@@ -139,12 +137,11 @@ func (s *Shard) openAt(o *fact.Observation, now time.Time) {
 }
 
 func (s *Shard) open(o *fact.Observation, now time.Time) {
-	s.meet(o.Reader, now)
+	s.meet(o.Reader)
 	s.opening = o.Chain
 	s.justOpened = true
 	s.inBatch = false
 	s.atEnd = false
-	s.began = timing.Earlier(s.began, now)
 	s.tries.add(now)
 	for _, parent := range s.parents {
 		if parent.atEnd { // no read follows its last batch, so only this shows that the consumer has got past it
@@ -159,7 +156,7 @@ func (s *Shard) open(o *fact.Observation, now time.Time) {
 
 func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) {
 	sameChain := o.Chain == s.chain
-	s.meet(o.Reader, now)
+	s.meet(o.Reader)
 	news.ReadTwice = s.followChain(o.Chain)
 	switch {
 	case s.justOpened && (o.Chain == s.opening || o.Chain == 0):
@@ -181,7 +178,6 @@ func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) 
 	s.caughtUp = s.caughtUp || now.Sub(s.AfterBatch()) <= timing.ClockSkew
 	s.busy = s.inBatch
 	s.lastGot = cmp.Or(o.Batch.Last, s.lastGot)
-	s.sawTip = s.sawTip || now.Sub(s.at) <= t.times.Hang()
 	s.lastRead = now
 	s.lastRecord = cmp.Or(o.Batch.Last, s.lastRecord)
 	s.comeBack(now)
@@ -256,8 +252,6 @@ func (s *Shard) FinishBatch(now time.Time) {
 func (s *Shard) Leave() {
 	s.atEnd = false
 	s.busy = false
-	s.began = time.Time{}
-	s.sawTip = false
 }
 
 // LeaveToPeer notes that another process moves the shard on, and saves its checkpoints.

@@ -36,8 +36,6 @@ type Details struct {
 	// Restarted is set if a restart has not cured it, and SameName if the new worker has
 	// the old one's name.
 	Restarted, SameName bool
-	// Futile is set if a restart will not cure a hang.
-	Futile bool
 	// NeverOpened is set if the shard is a child that no worker has opened.
 	NeverOpened bool
 	ExpiresAt   time.Time
@@ -70,7 +68,6 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 			Awaited:     r.leases.Awaited(s.Shard),
 			Restarted:   r.uncured(s),
 			SameName:    r.uncured(s) && r.leases.HasStoppedWorkersName(s.Shard),
-			Futile:      s.finding == Hung && r.hasHungAnother(s),
 			NeverOpened: !s.WasOpened(),
 			ExpiresAt:   r.expiry(s, now),
 			Stack:       s.stack,

@@ -1,6 +1,6 @@
 package progress
 
-// This file says when a finding stops the worker, and which leases probes should read first.
+// This file says when a stuck shard stops the worker, and which leases probes should read first.
 
 import (
 	"cmp"
@@ -12,11 +12,12 @@ import (
 
 // ReasonToStop returns the first shard for which the worker is to be stopped, or nil.
 func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
+	if !r.cfg.StopWhenStuck || tableFails {
+		return nil
+	}
 	var reason *shard
 	for _, s := range r.shards {
-		hung := s.finding == Hung && r.cfg.StopWhenHung && !r.hasHungAnother(s)
-		stuck := s.finding == Stuck && r.cfg.StopWhenStuck && !tableFails && r.restartMayCure(s, now)
-		if hung || stuck {
+		if s.finding == Stuck && r.restartMayCure(s, now) {
 			reason = first(reason, s)
 		}
 	}
@@ -25,12 +26,6 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 	}
 	report := r.describe(reason, now)
 	return &report
-}
-
-// hasHungAnother reports whether an earlier reader has probably hung where this one does. It needs
-// no memory of that reader, so it holds across processes.
-func (r *Rule) hasHungAnother(s *shard) bool {
-	return s.HasOnlyOldRecords() || r.leases.MayHaveTakenOver(s.Shard) && s.HasRecordsFromBeforeItBegan()
 }
 
 // restartMayCure saves the one restart that a stuck shard gets until a probe has just shown that no

@@ -13,7 +13,7 @@ import (
 type Census struct {
 	HoldsShard bool // under a lease
 	InBatch    bool // some shard's last read returned records
-	// AtWork is set if a reader with no lease in sight still waits in a batch that has not taken too long.
+	// AtWork is set if a reader with no lease in sight still waits in a batch, for however long.
 	AtWork bool
 	// Pending is set if time alone can still change a finding.
 	Pending bool
@@ -109,14 +109,11 @@ func (r *Rule) isTimeToLook(s *shard, now time.Time) bool {
 
 // countBatch is for a reader that may be in a batch, with no lease in sight.
 func (r *Rule) countBatch(census *Census, s *shard, now time.Time) {
-	away := now.Sub(s.LastBack())
-	if away > r.cfg.Times.Hang() {
+	if !s.ReaderMayWork() {
 		return
 	}
-	if s.ReaderMayWork() {
-		census.AtWork = true
-	}
-	if _, worthwhile := s.LastLook(); worthwhile && away > r.cfg.Times.Overdue() {
+	census.AtWork = true
+	if now.Sub(s.LastBack()) > r.cfg.Times.Overdue() {
 		census.Overdue = true
 	}
 }
