@@ -25,14 +25,25 @@ type condition struct {
 	progress         detector.Progress
 
 	supervised bool
-	waiting    string // why Supervise starts no worker
-	hung       bool   // that is an old worker which does not end
+	oldWorker  oldWorker
+	waiting    string // why Supervise starts no worker, once the old one is gone
 }
+
+// oldWorker is what has become of a worker that Supervise has stopped, in words.
+type oldWorker string
+
+const (
+	gone        oldWorker = ""
+	finishing   oldWorker = "The old worker has been told to stop, and may be finishing a batch."
+	doesNotStop oldWorker = "The old worker has not stopped since it was told to, and shows no progress, so no new one can start. " +
+		"Unless it is finishing a slow batch, restart the process. A goroutine dump shows where it hangs. " +
+		"The guard can end only a worker whose clients are built from the config that Supervise gave it."
+)
 
 // describe returns a status that shares no memory with c, and lists at most so many
 // denials. Other problems are always limited.
 func (c *condition) describe(mostDenials int) health.Status {
-	s := health.Status{Stream: c.stream, State: health.Starting, Progress: c.progress, Waiting: c.waiting}
+	s := health.Status{Stream: c.stream, State: health.Starting, Progress: c.progress, Waiting: cmp.Or(string(c.oldWorker), c.waiting)}
 	listed, stacks := map[string]int{}, map[string]int{}
 	for i := range c.problems {
 		kind, most := c.problems[i].kind(), mostProblems
@@ -64,8 +75,8 @@ func (c *condition) describe(mostDenials int) health.Status {
 		s.State = health.Failed
 		s.Message = c.failure.Error()
 		s.Failure = &failure
-		if c.hung {
-			s.Message += " " + c.waiting
+		if c.oldWorker == doesNotStop {
+			s.Message += " " + string(doesNotStop)
 		}
 	case c.stopped:
 		s.State = health.Stopped

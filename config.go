@@ -81,8 +81,9 @@ type Config struct {
 	// Codes says which error codes are denials. Nil means [codes.Default].
 	Codes codes.Set
 
-	// ShutdownTimeout is how long Run waits for the worker to stop. Zero means 20 s,
-	// which fits in the 30 s that Kubernetes and ECS give a container by default.
+	// ShutdownTimeout is how long Run and Supervise wait for the worker to stop, before they
+	// return without it. Zero means for as long as it moves: until MaxBatchTime has passed
+	// with no new checkpoint. The platform's grace period is then the limit of a deploy.
 	ShutdownTimeout time.Duration
 
 	// Clock is the time source. Nil means the real one.
@@ -114,7 +115,7 @@ func (c *Config) resolve() error {
 		resolveName("LeaseTable", &c.LeaseTable, "table"),
 		c.resolveOtherTables(),
 		setting.Duration("Threshold", &c.Threshold, setting.DefaultThreshold),
-		setting.Duration("ShutdownTimeout", &c.ShutdownTimeout, 20*time.Second),
+		setting.OptionalDuration("ShutdownTimeout", c.ShutdownTimeout),
 	)
 	c.Logger = cmp.Or(c.Logger, slog.Default()).With("stream", c.Stream)
 	return err

@@ -100,7 +100,7 @@ func (g *Guard) isClosed() bool {
 func (g *Guard) Wrap(cfg aws.Config) aws.Config {
 	// The option runs as a call begins, so a call belongs to the worker of that moment.
 	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
-		return g.current.Load().attach(stack)
+		return g.current.Load().attachWrapped(stack)
 	})
 }
 

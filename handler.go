@@ -30,7 +30,8 @@ func Readiness(guards ...*Guard) http.Handler {
 
 // Liveness is like [Readiness], but answers 503 only if restarting the process
 // would help: a consumer has ended, has failed with no Supervise to resume it, or
-// has an old worker that does not end. A lock-out under Supervise gets 200.
+// has an old worker that neither ends nor moves for [Config.MaxBatchTime]. A lock-out
+// under Supervise gets 200, and so does a worker that is finishing a batch.
 func Liveness(guards ...*Guard) http.Handler {
 	return processHandler(guards, func(g *Guard, _ health.State) bool { return !g.reporter.restartWouldHelp() })
 }

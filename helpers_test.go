@@ -27,9 +27,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	threshold       = 2 * time.Minute
-	resetGap        = 4 * time.Minute
-	shutdownTimeout = 20 * time.Second
+	threshold = 2 * time.Minute
+	resetGap  = 4 * time.Minute
 )
 
 var pass = awstest.Pass

@@ -440,4 +440,3 @@ func TestAReaderThatSavedPartOfItsBatchHasHadATryAtTheRest(t *testing.T) {
 		assert.Contains(t, r.symptom(health.Hung).Message, "opened again and again")
 	}, generic)
 }
-

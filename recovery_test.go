@@ -256,7 +256,7 @@ func TestAWorkerThatIgnoresShutdownIsEndedByFailingItsReads(t *testing.T) {
 			}}
 		})
 		r.lockOut()
-		pass(shutdownTimeout - time.Second)
+		pass(9 * time.Second)
 		assert.Empty(t, last, "it has its time first")
 		pass(time.Minute)
 		assert.Equal(t, []error{nil, nil, nil}, <-last, "its checkpoint, its batch and the application are left alone")
@@ -271,9 +271,9 @@ func TestAWorkerThatStillDoesNotEndIsReported(t *testing.T) {
 		r.supervise(kclguard.SuperviseConfig{}, func(int32, awstest.Clients) *worker { return &worker{shutdown: hang} })
 		liveness := func() int { return serve(kclguard.Liveness(r.Guard)).Code }
 		r.lockOut()
-		pass(90 * time.Second)
-		assert.Contains(t, r.Status().Waiting, "restart the process")
-		assert.Equal(t, http.StatusOK, liveness(), "the KCL may only be asleep")
+		pass(maxBatchTime - time.Second)
+		assert.Contains(t, r.Status().Waiting, "may be finishing a batch")
+		assert.Equal(t, http.StatusOK, liveness())
 
 		states := r.states()
 		pass(time.Hour)

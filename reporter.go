@@ -228,24 +228,37 @@ func (r *reporter) hasRecovered() bool {
 	return r.worker.recovered
 }
 
-// restartWouldHelp reports whether only a new process can get the consumer going again.
+// restartWouldHelp reports whether only a new process can get the consumer going again. A worker
+// gets to finish its batches first.
 func (r *reporter) restartWouldHelp() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.stopped || r.hung || r.failure != nil && !r.supervised
+	worker, closed := r.worker.tenure, r.lifetime.Err() != nil
+	if worker.IsAttended() && !closed {
+		return r.oldWorker == doesNotStop
+	}
+	endedForGood := r.stopped || r.failure != nil && !r.supervised
+	return endedForGood && (worker.Over() || !r.judge.HasMovingBatch())
 }
 
 func (r *reporter) supervise() { r.change(func() { r.supervised = true }) }
 
-// setWaiting says why Supervise starts no worker. Hung is for a reason that only
-// the operator can remove. A reason that comes once a worker has resumed is too late.
-func (r *reporter) setWaiting(reason string, hung bool) {
+// setWaiting says why Supervise starts no worker. A reason that comes once a worker has resumed is too late.
+func (r *reporter) setWaiting(reason string) {
 	r.changeUnlessStopped(func() {
-		if r.following() && r.failure == nil {
-			return
+		if !r.following() || r.failure != nil {
+			r.waiting = reason
 		}
-		r.waiting = reason
-		r.hung = hung
+	})
+}
+
+// setOldWorker says what keeps the worker that Supervise has stopped.
+func (r *reporter) setOldWorker(state oldWorker) {
+	r.change(func() {
+		if state == doesNotStop && r.oldWorker != doesNotStop {
+			r.log(slog.LevelError, "the old worker does not stop", slog.String("remedy", string(state)))
+		}
+		r.oldWorker = state
 	})
 }
 

@@ -181,6 +181,28 @@ func TestTheRestartOfAStuckShardWaitsUntilItCanHelp(t *testing.T) {
 	}
 }
 
+func TestAStuckShardGetsNoRestartWhileAnotherMayHang(t *testing.T) {
+	for name, hangsAfter := range map[string]time.Duration{"that is hung": 0, "that has only just got its batch": resetGap - time.Minute} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			k, run := r.onBackend(2), r.run(&worker{})
+			k.List()
+			k.Open(0, 1)
+			r.loseShard(k, 0)
+			every(time.Minute, hangsAfter, func() { require.NoError(t, k.Read(1)) })
+			r.backend.PutTo(awstest.Stream, awstest.ShardID(1), "x")
+			require.NoError(t, k.Read(1))
+
+			every(time.Minute, time.Hour, func() { k.Take(1) })
+			assert.Equal(t, []string{awstest.ShardID(0)}, r.stuck())
+			require.False(t, run.returned())
+
+			k.Seek(1)
+			pass(time.Minute)
+			assert.True(t, run.failure(t).Stuck)
+		}, probing, shortBatches)
+	}
+}
+
 func TestAShardThatAPeerHasJustLetGoIsNoReasonToStop(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k, run := r.onBackend(1), r.run(&worker{})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
@@ -30,22 +29,13 @@ var (
 	errClaimed = errors.New("kclguard: Run or Supervise was already called on this guard")
 )
 
-const (
-	// headStart keeps OnFailure and the guard's call of Shutdown apart. OnFailure may
-	// call Shutdown too, and the KCL's panics if two calls come at the same moment.
-	headStart = time.Second
-	// notifyTimeout is how long OnFailure and the subscribers have to get the news
-	// out, since a process usually exits as soon as Run returns.
-	notifyTimeout = 5 * time.Second
-)
-
 // Run starts worker, and shuts it down when ctx ends or AWS has locked it out. It
 // returns nil in the first case and a [*Failure] in the second. If Start fails, Run
 // returns the denial that came first as a failure, or else Start's error. For a
 // worker that can end by itself, see [Func].
 //
-// Shutdown is called once, and never while Start is running. If the worker has not
-// stopped within the shutdown timeout, Run returns anyway, and its error also wraps
+// Shutdown is called once, and never while Start is running. Run lets the worker finish
+// its batches: see [Config.ShutdownTimeout]. If it gives up waiting, its error also wraps
 // [ErrShutdownTimeout]. A panic in the worker is returned as an error.
 //
 // A guard runs one worker: a second call fails. To restart, use [Guard.Supervise].
@@ -54,6 +44,7 @@ func (g *Guard) Run(ctx context.Context, worker Worker) error {
 		return fmt.Errorf("kclguard: %w", errNilWorker)
 	}
 	return g.claim(ctx, func(ctx context.Context, s *session) error {
+		s.underRun.Store(true)
 		end := s.run(ctx, func() (Worker, error) { return worker, nil }, nil)
 		switch {
 		case end.failure == nil:
@@ -112,16 +103,16 @@ func (g *Guard) firstSession() (*session, error) {
 
 // ending is how a worker has ended.
 type ending struct {
-	task    *task
 	failure *Failure
 	err     error // the worker's own, a panic, or the shutdown timeout
-	restart bool  // Supervise is to go on, once the task is done
+	restart bool  // Supervise is to go on
 }
 
 // run is the one way to run and stop a worker, which Run takes once and Supervise
-// in a loop. It returns within the shutdown timeout of there being a reason to stop.
-// Supervision is nil under Run.
+// in a loop. Supervision is nil under Run.
 func (s *session) run(ctx context.Context, build func() (Worker, error), supervision *SuperviseConfig) ending {
+	leave := s.worker.Attend()
+	defer leave()
 	t := launch(ctx, func(ctx context.Context, t *task) error { return s.logEnding(ctx, t, s.work(ctx, t, build)) })
 	select {
 	case <-t.done:
@@ -129,7 +120,7 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 	case <-ctx.Done():
 	}
 
-	end := ending{task: t}
+	var end ending
 	gaveUp := isClosed(t.done) && ctx.Err() == nil && !isClosed(s.failed)
 	finished := gaveUp && (t.err == nil || t.panicked)
 	var cause *health.Problem
@@ -150,11 +141,12 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 		s.reporter.stop(cause)
 	}
 
-	stopped := s.stop(t, alarm, supervision != nil)
+	awaitsRestart := func() bool { return end.restart && ctx.Err() == nil }
+	timedOut := s.stop(t, alarm, supervision != nil, awaitsRestart)
 	switch {
-	case !stopped:
-		s.cfg.Logger.Error("kclguard: shutdown timed out", "after", s.cfg.ShutdownTimeout.String())
-		end.err = fmt.Errorf("%w after %v", ErrShutdownTimeout, s.cfg.ShutdownTimeout)
+	case timedOut != nil:
+		end.err = timedOut
+		end.restart = false
 	case t.panicked:
 		end.err = t.err
 		end.restart = false
@@ -221,34 +213,4 @@ func (s *session) explain(t *task) (cause *health.Problem, err error) {
 		err = fmt.Errorf("kclguard: the worker did not start: %w", err)
 	}
 	return cause, err
-}
-
-// stop tells the worker to stop, lets the news get out, and reports whether the
-// worker has stopped within the shutdown timeout.
-func (s *session) stop(t *task, alarm *alarm, supervised bool) (stopped bool) {
-	listeners := s.reporter.subscribers.Pending()
-	notifyOver, timer := s.after(notifyTimeout)
-	defer timer.Stop()
-
-	// Only the first call of the KCL's Shutdown waits. Supervise must know when the
-	// worker has really stopped, so there its own call comes before OnFailure.
-	if alarm != nil && !supervised {
-		s.await(alarm.notify(), headStart)
-	}
-	t.cancel()
-	timedOut, timer := s.after(s.cfg.ShutdownTimeout)
-	defer timer.Stop()
-	if alarm != nil {
-		if supervised {
-			s.await(t.done, min(headStart, s.cfg.ShutdownTimeout))
-		}
-		listeners = append(listeners, alarm.notify())
-	}
-
-	waitForEither(t.done, timedOut)
-	stopped = isClosed(t.done)
-	for _, done := range listeners {
-		waitForEither(done, notifyOver)
-	}
-	return stopped
 }

@@ -142,7 +142,7 @@ func TestAShutdownThatHangsDoesNotHangRun(t *testing.T) {
 			err := run.stop()
 			require.ErrorIs(t, err, kclguard.ErrShutdownTimeout)
 			require.ErrorContains(t, err, "timed out")
-			assert.Equal(t, shutdownTimeout, time.Since(start))
+			assert.InDelta(t, maxBatchTime, time.Since(start), float64(time.Second))
 			assert.Equal(t, lockedOut, errors.As(err, new(*kclguard.Failure)))
 		})
 	}

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/observe"
-	"github.com/kclguard/kclguard/internal/sdkconfig"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -27,6 +25,8 @@ type session struct {
 	called    atomic.Bool
 	lastError atomic.Pointer[lockout.Streak] // that was no denial
 	fenced    atomic.Bool
+	// underRun is set if the clients from Guard.Wrap are the worker's own.
+	underRun atomic.Bool
 }
 
 // newSession's observer knows the iterators that the previous one does, unless that is nil.
@@ -61,12 +61,12 @@ func (s *session) next() *session {
 
 // observe runs on every call, so a healthy one must get through without allocating.
 func (s *session) observe(o *fact.Observation) {
-	if o.Err != nil && o.Outcome != fact.Unanswered {
+	if o.Err != nil && o.Outcome != fact.Unanswered && !s.worker.Ended() {
 		s.noteError(o)
 	}
 	s.judge.Observe(o)
 	// Without Run, a call is the only sign of a start.
-	if s.worker.Unattended() && !s.called.Load() && s.judge.Owns(o.Call) {
+	if s.worker.OnlyWatched() && !s.called.Load() && s.judge.Owns(o.Call) {
 		s.called.Store(true)
 		s.reporter.startUnattended()
 	}
@@ -91,37 +91,28 @@ func (s *session) carry(call fact.Call, shard string) (fact.Position, bool) {
 	return at, carried
 }
 
+// attachWrapped is for a call on a client from Guard.Wrap.
+func (s *session) attachWrapped(stack *middleware.Stack) error {
+	if s.underRun.Load() {
+		return s.attachWorkers(stack)
+	}
+	return s.attach(stack)
+}
+
+// attachWorkers is for a call on one of the worker's own clients, which the fence may refuse. It
+// counts for this session or for none.
+func (s *session) attachWorkers(stack *middleware.Stack) error {
+	if s.worker.Ended() {
+		return s.observer.AttachWithGate(stack, s.refuse)
+	}
+	return s.attach(stack)
+}
+
 func (s *session) attach(stack *middleware.Stack) error {
 	if s.prober != nil {
 		s.prober.Prepare(stack)
 	}
 	return s.observer.Attach(stack)
-}
-
-// wrap returns the config that Supervise gives the session's worker. Its calls
-// count for this session or for none, however often cfg goes through Guard.Wrap.
-func (s *session) wrap(cfg aws.Config) aws.Config {
-	exclude := s.observer.Exclude(s.refuse)
-	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
-		if s.worker.Ended() {
-			return exclude(stack)
-		}
-		return s.attach(stack)
-	})
-}
-
-var errFenced = errors.New("kclguard: this worker has been told to stop, so it may no longer read")
-
-// refuse is the fence, which ends a worker that ignores Shutdown: the Go KCL waits
-// for a parent shard until a read of its lease fails. Writes pass, so that the last
-// checkpoint is saved. So do calls to other tables, which a batch in hand may need.
-func (s *session) refuse(call fact.Call) error {
-	reads := call.IsStreamRead() || call.Operation == "GetItem" || call.Operation == "BatchGetItem" ||
-		call.Operation == "Query" || call.Operation == "Scan"
-	if reads && s.fenced.Load() && s.judge.Owns(call) {
-		return errFenced
-	}
-	return nil
 }
 
 // end stops watching, and returns the alarm if the worker has failed. It is idempotent.

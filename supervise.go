@@ -15,6 +15,7 @@ import (
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/sdkconfig"
 	"github.com/kclguard/kclguard/internal/setting"
 )
 
@@ -77,9 +78,10 @@ func (c *SuperviseConfig) resolve() error {
 // Where a new worker opens a shard that has no checkpoint at LATEST, it gets the old
 // worker's position instead, so that the restart skips no record.
 //
-// Two workers never run at once. If one has not stopped within the shutdown timeout,
-// its reads through the config that it was given begin to fail, and Supervise waits
-// for it. Supervise returns an error if a worker panics. It also returns the error of
+// Two workers never run at once: Supervise waits for the old one, however long that takes. If it
+// shows no move for [Config.MaxBatchTime], [Liveness] fails.
+//
+// Supervise returns an error if a worker panics. It also returns the error of
 // a worker that gives up for another reason than a denial, unless the state is failed,
 // RestartOnError is set, or a peer has just created the lease table: then it tries again.
 func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func(aws.Config) (Worker, error), cfg SuperviseConfig) error {
@@ -116,11 +118,6 @@ func (sv *supervisor) loop(ctx context.Context, s *session) (err error) {
 		if !end.restart {
 			return end.err
 		}
-		if errors.Is(end.err, ErrShutdownTimeout) {
-			if err := sv.outwait(ctx, s, end); err != nil {
-				return err
-			}
-		}
 
 		// A worker that fails at once each time must not be restarted at full speed.
 		lasted := sv.cfg.Clock.Now().Sub(began) >= sv.cfg.Threshold
@@ -148,41 +145,8 @@ func (sv *supervisor) runWorker(ctx context.Context, s *session) ending {
 		defer cancel()
 		go s.awaitOtherEvidence(ctx, ready)
 	}
-	return s.run(ctx, func() (Worker, error) { return sv.newWorker(s.wrap(sv.awsCfg)) }, &sv.SuperviseConfig)
-}
-
-const (
-	hungWorker = "The old worker has not stopped since it was told to, so no new one can start. Unless it is finishing a slow batch, restart the process. " +
-		"A goroutine dump shows where it hangs. The guard can end only a worker whose clients are built from the config that Supervise gave it."
-	// hungTimeouts is how many more shutdown timeouts make a worker hung. The KCL
-	// can sleep for 90 s before it notices Shutdown.
-	hungTimeouts = 5
-)
-
-// outwait fences a worker that has not stopped in time, and waits until it has. It
-// returns an error if ctx ends first, or if the worker panics.
-func (sv *supervisor) outwait(ctx context.Context, s *session, end ending) error {
-	s.fenced.Store(true)
-	sv.reporter.setWaiting(hungWorker, false)
-	hung, timer := sv.after(hungTimeouts * sv.cfg.ShutdownTimeout)
-	defer timer.Stop()
-	for {
-		select {
-		case <-hung:
-			hung = nil
-			sv.reporter.setWaiting(hungWorker, true)
-			sv.cfg.Logger.Error("kclguard: the old worker does not stop", "remedy", hungWorker)
-		case <-ctx.Done():
-			return end.err
-		case <-end.task.done:
-			s.fenced.Store(false)
-			sv.reporter.setWaiting("", false)
-			if end.task.panicked {
-				return end.task.err
-			}
-			return nil
-		}
-	}
+	watched := sdkconfig.With(sv.awsCfg, s.attachWorkers)
+	return s.run(ctx, func() (Worker, error) { return sv.newWorker(watched) }, &sv.SuperviseConfig)
 }
 
 // awaitRestart waits until a new worker is worth trying. It returns false if ctx
@@ -222,7 +186,7 @@ func (sv *supervisor) pauseWithProbes(ctx context.Context, wait time.Duration) {
 	say := func(reason string) {
 		if reason != said {
 			said = reason
-			sv.reporter.setWaiting(reason, false)
+			sv.reporter.setWaiting(reason)
 		}
 	}
 	defer say("")
@@ -286,6 +250,6 @@ func (sv *supervisor) askReady(ctx context.Context) bool {
 		sv.cfg.Logger.Warn("kclguard: not ready", "error", found)
 		found = "The readiness check failed: " + found
 	}
-	sv.reporter.setWaiting(found, false)
+	sv.reporter.setWaiting(found)
 	return check.err == nil
 }

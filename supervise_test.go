@@ -121,7 +121,7 @@ func TestNoNewWorkerWhileTheOldShutdownHangs(t *testing.T) {
 		r.lockOut()
 		pass(time.Hour)
 		assert.EqualValues(t, 1, s.built.Load())
-		assert.Equal(t, 1, r.log.count("shutdown timed out"))
+		assert.Equal(t, 1, r.log.count("the old worker does not stop"))
 
 		release()
 		pass(time.Minute)

@@ -119,13 +119,6 @@ func (i *Interceptor) Attach(stack *middleware.Stack) error { return i.observer.
 // Detach is the option that undoes an earlier Attach.
 func (i *Interceptor) Detach(stack *middleware.Stack) error { return i.observer.Detach(stack) }
 
-// Exclude returns an option that keeps a call from being observed, whether Attach
-// comes before or after it. If refuse returns an error, the call fails with it and
-// is not sent.
-func (i *Interceptor) Exclude(refuse func(detector.Call) error) func(*middleware.Stack) error {
-	return i.observer.Exclude(func(call fact.Call) error { return refuse(detector.Call(call)) })
-}
-
 // DetachAll is the option that undoes every earlier Attach, for calls that no
 // guard should see.
 func DetachAll(stack *middleware.Stack) error { return observe.DetachAll(stack) }

@@ -91,18 +91,6 @@ func TestASuccessorKnowsTheIteratorsOfThePreviousOne(t *testing.T) {
 	assert.Equal(t, awstest.ShardID(0), seen.Shard)
 }
 
-func TestExcludeHidesACallAndMayRefuseIt(t *testing.T) {
-	i, cfg := attached(t, oneShard(), interceptor.Config{Observe: func(o detector.Observation) { t.Errorf("observed: %+v", o) }})
-	clients := awstest.NewClients(sdkconfig.With(cfg, i.Exclude(func(call detector.Call) error {
-		if call.Operation == "GetItem" {
-			return assert.AnError
-		}
-		return nil
-	})))
-	require.NoError(t, clients.Call(t.Context(), "ListShards"))
-	require.ErrorIs(t, clients.Call(t.Context(), "GetItem"), assert.AnError)
-}
-
 func TestCodesSayWhatIsADenial(t *testing.T) {
 	var seen detector.Observation
 	_, cfg := attached(t, oneShard(), interceptor.Config{

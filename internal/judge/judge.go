@@ -76,6 +76,7 @@ func (j *Judge) Observe(o *fact.Observation) {
 	j.mu.Lock()
 	defer j.unlockAndTell()
 	if !j.counts(o) {
+		j.followStopping(o)
 		return
 	}
 	now := j.Clock.Now()
@@ -106,6 +107,15 @@ func (j *Judge) counts(o *fact.Observation) bool {
 		return !j.frozen()
 	}
 	return o.Worker == j.worker.tenure && j.atWork()
+}
+
+// followStopping is for a call that does not count. If it is of a worker that has yet to stop, it still
+// shows whether that worker's batches move, and where it leaves off.
+func (j *Judge) followStopping(o *fact.Observation) {
+	ofWorker := !o.Probe && o.Worker == j.worker.tenure
+	if ofWorker && j.Owns(o.Call) && o.Outcome != fact.Untraced {
+		j.followShard(o, j.Role(o.Call), j.Clock.Now())
+	}
 }
 
 // followShard hands a call to the leases, the positions and the progress rule. It returns the

@@ -1,7 +1,7 @@
 package judge
 
-// A worker is at work from Begin until it has its verdict or its tenure ends. After that, only
-// probes change anything, until the next Begin.
+// A worker is at work from Begin until it has its verdict or its tenure ends. After that, nothing
+// is held against it. Only its shards are followed while it stops, and probes go on.
 
 import (
 	"slices"
@@ -68,7 +68,42 @@ func (j *Judge) End() {
 	j.stopIdleTimer()
 }
 
-// Close ends the timer, and freezes the snapshot. It is idempotent.
+// LastMove returns when the worker last came back for more records, or tried to save a new checkpoint.
+func (j *Judge) LastMove() (last time.Time) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for s := range j.stream.All() {
+		last = timing.Later(last, s.LastBack())
+	}
+	return last
+}
+
+// HasMovingBatch reports whether the worker has a batch in hand that is not yet overdue.
+func (j *Judge) HasMovingBatch() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := j.Clock.Now()
+	for s := range j.stream.All() {
+		if j.leases.HasBatchInHand(s) && now.Sub(s.LastBack()) <= j.Times.Hang() {
+			return true
+		}
+	}
+	return false
+}
+
+// IsForNewWork reports whether a worker needs the call only to get more records, and not to finish
+// those that it has. Shard is empty unless the call is about one.
+func (j *Judge) IsForNewWork(call fact.Call, shard string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if call.Service == fact.Kinesis {
+		// A failed listing would only send the Go KCL to sleep.
+		return j.Owns(call) && call.IsStreamRead() && call.Operation != "ListShards"
+	}
+	return shard != "" && j.leases.IsLookAtAnother(call, j.stream.Find(shard))
+}
+
+// Close ends the timer and the verdicts. It is idempotent.
 func (j *Judge) Close() {
 	j.mu.Lock()
 	defer j.mu.Unlock()

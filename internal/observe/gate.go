@@ -9,38 +9,24 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
-// Exclude returns an option that keeps a call from being observed, whether Attach comes
-// before or after it. If refuse returns an error, the call fails with it and is not sent.
-func (o *Observer) Exclude(refuse func(fact.Call) error) func(*middleware.Stack) error {
-	return func(stack *middleware.Stack) error {
-		return errors.Join(o.Detach(stack), stack.Initialize.Add(gate{o, refuse}, middleware.After))
-	}
+// Refuse returns the error with which a call is to fail unsent, or nil. Shard is empty unless the
+// call is about one.
+type Refuse func(call fact.Call, shard string) error
+
+// AttachWithGate is like Attach, but has refuse asked about the call. It also keeps the call from
+// the observer's successors, whether their Attach comes before or after it.
+func (o *Observer) AttachWithGate(stack *middleware.Stack, refuse Refuse) error {
+	return errors.Join(o.Detach(stack), tapEvents(stack), stack.Initialize.Add(gate{o, refuse}, middleware.After))
 }
 
-// gate takes an observer's place on the stack. It only follows iterators, to tell
-// which stream a read is of.
+// gate takes an observer's place on the stack.
 type gate struct {
 	*Observer
-	refuse func(fact.Call) error
+	refuse Refuse
 }
 
 func (g gate) HandleInitialize(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
-) (out middleware.InitializeOutput, metadata middleware.Metadata, err error) {
-	req := request{unobserved: true}
-	if !req.identify(ctx, in) {
-		return next.HandleInitialize(ctx, in)
-	}
-	g.begin(&req)
-	defer g.tracker.end(&req)
-	if !req.untraced {
-		if err := g.refuse(req.call); err != nil {
-			return out, metadata, err
-		}
-	}
-	out, metadata, err = next.HandleInitialize(ctx, in)
-	if err == nil {
-		req.next = nextToken(out)
-	}
-	return out, metadata, err
+) (middleware.InitializeOutput, middleware.Metadata, error) {
+	return g.handle(ctx, in, next, g.refuse)
 }

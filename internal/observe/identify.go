@@ -27,7 +27,6 @@ type request struct {
 	events *listener // of a subscription
 
 	// For the tracker.
-	unobserved   bool    // it passes a gate
 	untraced     bool    // its stream cannot be told
 	next         *string // the token in its answer
 	hash         uint64

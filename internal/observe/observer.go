@@ -29,7 +29,7 @@ type Send func(ctx context.Context, call fact.Call, shard string, in middleware.
 
 // Config configures an [Observer]. Send, Carry and WantsCallers may be nil.
 type Config struct {
-	// Worker is the one whose calls are observed. Once its tenure has ended, none is.
+	// Worker is the one whose calls are observed. Once its tenure is over, none is.
 	Worker *tenure.Tenure
 	// Observe must keep no hold of its argument.
 	Observe func(*fact.Observation)
@@ -123,6 +123,13 @@ func (o *Observer) StopTimer() {
 // HandleInitialize observes one call.
 func (o *Observer) HandleInitialize(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
+) (middleware.InitializeOutput, middleware.Metadata, error) {
+	return o.handle(ctx, in, next, nil)
+}
+
+// handle observes one call, unless refuse fails it. Refuse may be nil.
+func (o *Observer) handle(
+	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler, refuse Refuse,
 ) (out middleware.InitializeOutput, metadata middleware.Metadata, err error) {
 	var req request
 	if probe.Is(ctx) || !req.identify(ctx, in) {
@@ -131,7 +138,12 @@ func (o *Observer) HandleInitialize(
 	seen := o.begin(&req)
 	defer o.tracker.end(&req)
 
-	if req.untraced || o.cfg.Worker.Ended() {
+	if refuse != nil && !req.untraced {
+		if err := refuse(req.call, req.shard); err != nil {
+			return out, metadata, err
+		}
+	}
+	if req.untraced || o.cfg.Worker.Over() {
 		out, metadata, err = next.HandleInitialize(ctx, in)
 	} else {
 		callCtx, call := o.beforeCall(ctx, seen, &req, in)
@@ -168,7 +180,7 @@ func (o *Observer) sendAndTime(
 func (o *Observer) send(
 	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
-	if o.cfg.Send == nil {
+	if o.cfg.Send == nil || o.cfg.Worker.Ended() {
 		return next.HandleInitialize(ctx, in)
 	}
 	return o.cfg.Send(ctx, seen.Call, seen.Shard, in, next)
@@ -208,7 +220,7 @@ func (o *Observer) classify(seen *fact.Observation, err error) {
 }
 
 func (o *Observer) emit(seen *fact.Observation) {
-	if !o.cfg.Worker.Ended() {
+	if !o.cfg.Worker.Over() {
 		seen.Worker = o.cfg.Worker
 		o.cfg.Observe(seen)
 	}

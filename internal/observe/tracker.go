@@ -51,7 +51,7 @@ func (o *Observer) begin(req *request) *fact.Observation {
 	c.shard = req.shard
 	c.sweeps = 0
 	c.seen = fact.Observation{Call: req.call, Shard: req.shard, Chain: req.chain}
-	if !req.untraced && !req.unobserved {
+	if !req.untraced {
 		c.observer = o
 	}
 	req.pending = c

@@ -36,6 +36,14 @@ func Duration(field string, d *time.Duration, fallback time.Duration) error {
 	return nil
 }
 
+// OptionalDuration is like Duration, for a field whose zero stands for no fixed time.
+func OptionalDuration(field string, d time.Duration) error {
+	if d != 0 && (d < shortest || d > longest) {
+		return fmt.Errorf("%s is %v: want 1ms to a year, or zero", field, d)
+	}
+	return nil
+}
+
 var operation = regexp.MustCompile(`^[A-Z][A-Za-z]+$`)
 
 // IsOperation reports whether name has the form of an operation, such as GetRecords.

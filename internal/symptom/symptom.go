@@ -21,7 +21,7 @@ const (
 	streamAdvice = "No Kinesis call on the stream was seen: give the consumer (the KCL through WithKinesis) a client built from the wrapped config, " +
 		"and check Config.Stream. DynamoDB Streams is not served."
 
-	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself."
+	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself, unless another shard hangs."
 	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with a worker ID that is new each time."
 	uncuredRemedy    = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
 	peerRemedy       = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. Config.Probe checks that."

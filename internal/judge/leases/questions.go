@@ -69,6 +69,17 @@ func (b *Book) MayBeInBatch(s *positions.Shard) bool {
 	return l.hold == unleased && s.InBatch() && !s.ReaderEnded() && l.claim != givenUp && l.claim != peers
 }
 
+// HasBatchInHand reports whether the worker has got records of the shard, and may still be at work on them.
+func (b *Book) HasBatchInHand(s *positions.Shard) bool {
+	return s.InBatch() && b.Holds(s) || b.MayBeInBatch(s)
+}
+
+// IsLookAtAnother reports whether a call reads the lease of a shard that the worker has no reader for,
+// as a child does that waits for its parent. The Go KCL also reads a lease to renew it. S may be nil.
+func (b *Book) IsLookAtAnother(call fact.Call, s *positions.Shard) bool {
+	return call.Operation == fact.GetItem && call.Name == b.Table() && !b.mixed && !b.Holds(s)
+}
+
 // allTraced is false if some reads cannot be traced to their shard, and so may be of any.
 func (b *Book) allTraced(now time.Time) bool {
 	return now.Sub(b.stream.Reads().LastUntraced) > b.cfg.Times.Hang()

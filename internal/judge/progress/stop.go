@@ -21,11 +21,24 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 			reason = first(reason, s)
 		}
 	}
-	if reason == nil {
+	if reason == nil || r.stopMayNotEnd(reason) {
 		return nil
 	}
 	report := r.describe(reason, now)
 	return &report
+}
+
+// stopMayNotEnd reports whether another shard would hold up a stop for the stuck one. A stop waits for
+// every batch. So each that was in hand as the shard became stuck must first show that it does not hang.
+func (r *Rule) stopMayNotEnd(stuck *shard) bool {
+	becameStuck := stuck.neglected.Add(r.cfg.Times.ResetGap())
+	for _, s := range r.shards {
+		unproven := r.leases.HasBatchInHand(s.Shard) && s.LastBack().Before(becameStuck)
+		if unproven || s.finding == Hung || s.HasLaggard() {
+			return true
+		}
+	}
+	return false
 }
 
 // restartMayCure saves the one restart that a stuck shard gets until a probe has just shown that no

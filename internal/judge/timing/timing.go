@@ -83,6 +83,10 @@ func (s Settings) Lasting() time.Duration { return 2 * s.ResetGap() }
 // durations below that use it follow from that.
 func (s Settings) Hang() time.Duration { return s.MaxBatchTime }
 
+// LastBatch is how long a worker that was told to stop may show no move, before it counts as not
+// stopping. It is at least two syncs, since the Go KCL can sleep for one and a half before it notices.
+func (s Settings) LastBatch() time.Duration { return max(s.Hang(), 2*s.SyncInterval) }
+
 // NextTry is how soon a shard that gets no further must be opened again, for that to count as going
 // on. A consumer that is alone also gets time for its backoff, since no peer can have moved the shard.
 func (s Settings) NextTry(alone bool) time.Duration {
