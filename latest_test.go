@@ -1,8 +1,15 @@
 package kclguard_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,6 +37,10 @@ type restartable struct {
 func (r *rig) restartable() *restartable {
 	r.onBackend(1)
 	r.feed(time.Minute, 1)
+	return r.superviseByHand()
+}
+
+func (r *rig) superviseByHand() *restartable {
 	w, built := &restartable{r: r}, 0
 	r.background(func(ctx context.Context) error {
 		return r.Supervise(ctx, r.aws, func(cfg aws.Config) (kclguard.Worker, error) {
@@ -40,7 +51,7 @@ func (r *rig) restartable() *restartable {
 			return &worker{}, nil
 		}, kclguard.SuperviseConfig{})
 	})
-	pass(time.Second)
+	pass(100 * time.Millisecond)
 	return w
 }
 
@@ -88,25 +99,70 @@ func TestTheOldWorkersNameIsNoPeer(t *testing.T) {
 		r.call("Scan")
 		pass(time.Minute)
 		assert.Equal(t, health.ShardUnknown, r.Shards()[0].State)
-		assert.InDelta(t, maxBatchTime+4*time.Minute, w.ageAtLatest(), float64(2*time.Minute))
+		assert.InDelta(t, 4*time.Minute, w.ageAtLatest(), float64(time.Minute), "the last batch comes again")
 	})
 }
 
-func TestNothingIsCarriedOnceTheNewWorkerHasCaughtUp(t *testing.T) {
+func TestAWorkerThatTakesAShardAgainGoesOnAfterItsLastRecord(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		w := r.restartable()
-		w.ageAtLatest()
-		w.restart()
-		require.Greater(t, w.ageAtLatest(), threshold)
+		w.List()
+		w.Take(0)
+		c := r.open(0, atLatest)
+		pass(time.Minute)
+		require.NotEmpty(t, r.next(c))
 
 		w.Release(0)
-		pass(time.Hour + time.Second)
-		assert.Zero(t, w.ageAtLatest())
-		assert.Equal(t, uint64(1), r.warnings()["skipped_records"])
+		pass(time.Hour)
+		w.Take(0)
+		assert.Len(t, r.next(r.open(0, atLatest)), 60)
+		assert.Equal(t, noWarning, r.warnings())
 	})
 }
 
-func TestAWorkerThatCannotListIsStillResuming(t *testing.T) {
+func TestAConsumerThatSavesCheckpointsGetsAgainWhatHasNone(t *testing.T) {
+	for read, want := range map[time.Duration]time.Duration{5 * time.Minute: 4 * time.Minute, 3 * time.Hour: maxBatchTime} {
+		subtest(t, fmt.Sprint("after ", read), func(t *testing.T, r *rig) {
+			w := r.restartable()
+			w.Take(1)
+			w.Checkpoint(1)
+			w.Take(0)
+			c := r.open(0, atLatest)
+			every(time.Minute, read, func() { w.Take(0); r.next(c) })
+			stop := time.Now()
+			w.restart()
+			assert.InDelta(t, want+time.Since(stop), w.ageAtLatest(), float64(time.Minute))
+		})
+	}
+}
+
+func TestANewProcessGoesOnFromALeaseWithNoCheckpoint(t *testing.T) {
+	for name, tc := range map[string]struct {
+		gone  time.Duration // the process before it
+		fresh bool
+		want  time.Duration
+	}{
+		"the consumer's very first start": {fresh: true},
+		"a deploy":                        {gone: 3 * time.Minute, want: 4 * time.Minute},
+		"after a day":                     {gone: 24 * time.Hour, want: maxBatchTime},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.onBackend(1)
+			r.feed(time.Minute, 1)
+			pass(time.Hour - time.Second)
+			if !tc.fresh {
+				earlier := awstest.NewKCL(t, r.aws, "earlier")
+				earlier.Lease = time.Minute
+				earlier.Take(0)
+				earlier.Release(0)
+			}
+			pass(tc.gone)
+			assert.InDelta(t, tc.want, r.superviseByHand().ageAtLatest(), float64(time.Second+100*time.Millisecond))
+		})
+	}
+}
+
+func TestAWorkerThatCannotListLeavesNoGap(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		w := r.restartable()
 		w.List()
@@ -119,24 +175,47 @@ func TestAWorkerThatCannotListIsStillResuming(t *testing.T) {
 	})
 }
 
-func TestASequenceNumberThatIsRefusedIsNotCarriedAgain(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		w := r.restartable()
-		w.ageAtLatest()
-		allow := r.iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}, Status: 500})
-		w.Checkpoint(0)
-		allow()
-		w.restart()
-
-		w.Take(0)
-		allow = r.iam.Deny(guardtest.Rule{Operations: []string{"GetShardIterator"}, Code: "InvalidArgumentException"})
-		_, err := openCursor(t.Context(), w.Kinesis, 0, atLatest)
-		require.Error(t, err)
-		allow()
-		assert.Greater(t, w.ageAtLatest(), threshold)
-		assert.Equal(t, 1, r.log.count(`"after":"1"`))
-		assert.Equal(t, 2, r.log.count(carriedOver))
+// refusing has Kinesis refuse some types of position, as a stream that was created again does old sequence numbers.
+func refusing(next aws.HTTPClient, positions ...string) aws.HTTPClient {
+	refusal := guardtest.NewClient(next)
+	refusal.Deny(guardtest.Rule{Code: "InvalidArgumentException"})
+	return awstest.HTTP(func(req *http.Request) (*http.Response, error) {
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return nil, err
+		}
+		req.Body = io.NopCloser(bytes.NewReader(body))
+		if slices.ContainsFunc(positions, func(position string) bool { return bytes.Contains(body, []byte(position)) }) {
+			return refusal.Do(req)
+		}
+		return next.Do(req)
 	})
+}
+
+func TestAWorkerNeverLearnsThatACarriedPositionWasRefused(t *testing.T) {
+	for name, tc := range map[string]struct {
+		refused []string
+		carried string
+	}{
+		"none":              {nil, "AFTER_SEQUENCE_NUMBER"},
+		"a sequence number": {[]string{"SEQUENCE_NUMBER"}, "AT_TIMESTAMP"},
+		"a time too":        {[]string{"SEQUENCE_NUMBER", "AT_TIMESTAMP"}, ""},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.onBackend(1)
+			r.feed(time.Minute, 1)
+			r.aws = awstest.Config(refusing(r.iam, tc.refused...))
+			w := r.superviseByHand()
+			w.ageAtLatest()
+			allow := r.iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}, Status: 500})
+			w.Checkpoint(0)
+			allow()
+			w.restart()
+
+			assert.Equal(t, tc.carried != "", w.ageAtLatest() > 0)
+			assert.Equal(t, tc.carried != "", r.log.count(`"position":"`+tc.carried) > 0)
+		})
+	}
 }
 
 func TestAPositionIsCarriedUnderACustomCheckpointer(t *testing.T) {
@@ -174,32 +253,150 @@ func TestACarriedPositionAgesUnderACustomCheckpointer(t *testing.T) {
 		for len(records) == 0 {
 			records = r.next(c)
 		}
-		assert.InDelta(t, maxBatchTime, time.Since(*records[0].ApproximateArrivalTimestamp), float64(2*time.Minute))
+		assert.InDelta(t, maxBatchTime+3*time.Minute, time.Since(*records[0].ApproximateArrivalTimestamp), float64(time.Minute))
 	}, customCheckpointer)
 }
 
-func TestAGapBeforeAChildsCarriedPositionIsWarnedOf(t *testing.T) {
+func TestChildrenBeginWhereTheirParentEnded(t *testing.T) {
+	for kind, cfg := range bothKinds {
+		subtest(t, kind, func(t *testing.T, r *rig) {
+			r.onBackend(1)
+			cfg.Process = func(b kclmodel.Batch) {
+				if b.Shard == awstest.ShardID(0) {
+					<-time.After(time.Duration(len(b.Records)) * 2 * time.Minute)
+				}
+			}
+			a := r.superviseModel(cfg)
+			pass(2 * time.Minute)
+			a.produce(10 * time.Minute)
+			r.backend.Reshard(awstest.Stream, 2)
+			a.produce(45 * time.Minute) // the parent takes half an hour more
+
+			assert.Empty(t, a.undelivered())
+			assert.Zero(t, r.warnings()["skipped_records"])
+		})
+	}
+}
+
+func TestTheVeryFirstStartSkipsWhatClosedShardsAndTheirChildrenHold(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onBackend(1)
-		for range 50 {
-			r.backend.Put(awstest.Stream, "x")
-		}
-		// The first worker reads the parent, so that the children wait.
-		slow := kclmodel.Config{FromStart: true, MaxRecords: 1, Process: func(kclmodel.Batch) { <-time.After(time.Minute) }}
-		a := r.newApp()
-		r.background(func(ctx context.Context) error {
-			return r.Supervise(ctx, r.aws, func(cfg aws.Config) (kclguard.Worker, error) {
-				defer func() { slow.FromStart = false }()
-				return a.newWorker(cfg, slow), nil
-			}, kclguard.SuperviseConfig{})
-		})
-		pass(5 * time.Minute)
+		r.backend.Put(awstest.Stream, "too old")
 		r.backend.Reshard(awstest.Stream, 2)
-		pass(42 * time.Minute)
+		r.backend.Put(awstest.Stream, "too old", "too old")
+		a := r.superviseModel(kclmodel.Config{})
+		pass(time.Second)
+		a.produce(10 * time.Minute)
+
+		assert.Empty(t, a.undelivered())
+		assert.NotContains(t, a.got, "too old")
+		assert.Equal(t, noWarning, r.warnings())
+	})
+}
+
+// tail is a loop with no store, which opens the first shard at LATEST. It counts what it has written.
+type tail struct {
+	mu      sync.Mutex
+	written map[string]int
+}
+
+func (r *rig) superviseTail(handle func(context.Context, types.Record) error) *tail {
+	r.onRealisticStream(1)
+	loop := &tail{written: map[string]int{}}
+	r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {
+		c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, atLatest)
+		if err != nil {
+			return err
+		}
+		var failed error
+		err = c.drain(ctx, func(ctx context.Context, record types.Record) bool {
+			failed = handle(ctx, record)
+			loop.mu.Lock()
+			defer loop.mu.Unlock()
+			if failed == nil {
+				loop.written[string(record.Data)]++
+			}
+			return failed == nil
+		})
+		return errors.Join(err, failed)
+	})
+	pass(time.Minute)
+	return loop
+}
+
+func (l *tail) counts() map[string]int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.written)
+}
+
+func TestALoopLosesNothingInItsBackoff(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		loop := r.superviseTail(func(context.Context, types.Record) error { return nil })
+		r.backend.Put(awstest.Stream, "before")
+		pass(time.Minute)
 		allow := r.deny("GetRecords")
-		pass(5 * time.Minute)
+		pass(time.Minute)
+		r.backend.Put(awstest.Stream, "during")
+		pass(3 * time.Hour)
 		allow()
-		pass(30 * time.Minute)
-		assert.Equal(t, uint64(2), r.warnings()["skipped_records"])
-	}, probing)
+		r.backend.Put(awstest.Stream, "after")
+		pass(10 * time.Minute)
+		assert.Equal(t, map[string]int{"before": 1, "during": 1, "after": 1}, loop.counts())
+	}, generic)
+}
+
+func TestALoopGetsABatchThatItHasFailedOnOnceMore(t *testing.T) {
+	for failures, want := range map[int]map[string]int{
+		1:    {"first": 2, "bad": 1, "last": 1, "later": 1},
+		1000: {"first": 2, "later": 1},
+	} {
+		subtest(t, fmt.Sprint(failures, " failures"), func(t *testing.T, r *rig) {
+			loop := r.superviseTail(func(_ context.Context, record types.Record) error {
+				if string(record.Data) == "bad" && failures > 0 {
+					failures--
+					return errBroken
+				}
+				return nil
+			})
+			r.backend.Put(awstest.Stream, "first", "bad", "last")
+			pass(5 * time.Minute)
+			r.backend.Put(awstest.Stream, "later")
+			pass(time.Minute)
+			assert.Equal(t, want, loop.counts())
+		}, generic)
+	}
+}
+
+func TestAShardThatWasForgottenIsNotReadFromTheProcesssStart(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		w := r.restartable()
+		w.Take(0) // with no listing, nothing keeps the shard in mind
+		c := r.open(0, atLatest)
+		every(time.Minute, 3*time.Hour, func() { r.next(c) })
+		w.Release(0)
+		pass(time.Hour)
+		assert.InDelta(t, time.Hour+maxBatchTime, w.ageAtLatest(), float64(2*time.Minute))
+	})
+}
+
+func TestALoopThatOpensItsShardAgainMayMeanToSkip(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		w := r.restartable()
+		w.restart()
+		r.next(r.open(0, atLatest))
+		pass(10 * time.Minute)
+		assert.Empty(t, r.next(r.open(0, atLatest)))
+		assert.Equal(t, once("skipped_records"), r.warnings())
+	}, generic)
+}
+
+func TestAGuardThatOnlyWatchesChangesNoCall(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		r.feed(time.Minute, 1)
+		pass(10*time.Minute + time.Second)
+		k.Take(0)
+		assert.Empty(t, r.next(r.open(0, atLatest)))
+	})
 }

@@ -84,13 +84,13 @@ func (r *reporter) logWarning(n progress.Notice) {
 
 // logCarry takes the lock.
 func (r *reporter) logCarry(shard string, at fact.Position) {
-	where := slog.Time("from", at.Timestamp)
-	if at.SequenceNumber != "" {
-		where = slog.String("after", redact.Text(at.SequenceNumber))
-	}
-	r.change(func() {
-		r.logOfShard(slog.LevelInfo, "position carried over", slog.String("shard", redact.Text(shard)), where)
-	})
+	attrs := present(
+		slog.String("shard", redact.Text(shard)),
+		slog.String("position", at.Type),
+		slog.String("sequence_number", redact.Text(at.SequenceNumber)),
+		slog.Time("from", at.Timestamp),
+	)
+	r.change(func() { r.logOfShard(slog.LevelInfo, "position carried over", attrs...) })
 }
 
 func (r *reporter) logEnding(ending lockout.Ending) {

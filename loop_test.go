@@ -30,7 +30,7 @@ func shortBatches(c *kclguard.Config) {
 }
 
 var (
-	fromStart = fact.Position{Type: "TRIM_HORIZON"}
+	fromStart = fact.Position{Type: fact.TrimHorizon}
 	atLatest  = fact.Position{Type: fact.Latest}
 )
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/internal/awstest"
@@ -61,6 +62,13 @@ func (r *rig) superviseModel(cfg kclmodel.Config) *app {
 		return r.Supervise(ctx, r.aws, func(awsCfg aws.Config) (kclguard.Worker, error) { return a.newWorker(awsCfg, cfg), nil }, kclguard.SuperviseConfig{})
 	})
 	return a
+}
+
+// watchModel starts a worker that the guard only watches.
+func (r *rig) watchModel(cfg kclmodel.Config) {
+	w := r.newApp().newWorker(r.Wrap(r.aws), cfg)
+	require.NoError(r.t, w.Start())
+	r.t.Cleanup(w.Shutdown)
 }
 
 // produce puts a record every half minute.

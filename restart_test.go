@@ -121,7 +121,7 @@ func TestUnderRunTheFailureSaysHowToLeaveNoGap(t *testing.T) {
 		assert.Equal(t, awstest.ShardID(1), advice[1])
 		from, err := time.Parse(time.RFC3339, advice[2])
 		require.NoError(t, err)
-		assert.WithinRange(t, from, began, began.Add(3*time.Minute))
+		assert.WithinRange(t, from, began.Truncate(time.Second), began.Add(3*time.Minute))
 	}, probing)
 }
 

@@ -35,7 +35,7 @@ func newSession(p parts, worker *tenure.Tenure, previous *observe.Observer) *ses
 	cfg := observe.Config{
 		Worker:       worker,
 		Observe:      s.observe,
-		Carry:        s.carry,
+		Carry:        p.judge.Carry,
 		WantsCallers: p.judge.WantsCallers,
 		Stream:       p.cfg.Stream,
 		Codes:        p.cfg.Codes,
@@ -64,6 +64,9 @@ func (s *session) observe(o *fact.Observation) {
 	if o.Err != nil && o.Outcome != fact.Unanswered && !s.worker.Ended() {
 		s.noteError(o)
 	}
+	if o.Carried && o.Event == fact.ShardOpened {
+		s.reporter.logCarry(o.Shard, *o.From)
+	}
 	s.judge.Observe(o)
 	// Without Run, a call is the only sign of a start.
 	if s.worker.OnlyWatched() && !s.called.Load() && s.judge.Owns(o.Call) {
@@ -81,14 +84,6 @@ func (s *session) noteError(o *fact.Observation) {
 	if o.Outcome == fact.Errored && !errors.Is(o.Err, context.Canceled) {
 		s.lastError.Store(&lockout.Streak{Call: o.Call, Role: s.judge.Role(o.Call), Class: o.Class, Err: o.Err})
 	}
-}
-
-func (s *session) carry(call fact.Call, shard string) (fact.Position, bool) {
-	at, carried := s.judge.Carry(call, shard)
-	if carried {
-		s.reporter.logCarry(shard, at)
-	}
-	return at, carried
 }
 
 // attachWrapped is for a call on a client from Guard.Wrap.

@@ -75,8 +75,8 @@ func (c *SuperviseConfig) resolve() error {
 // built as soon as AWS no longer denies a call that it needs, and until then only once
 // in every MaxBackoff.
 //
-// Where a new worker opens a shard that has no checkpoint at LATEST, it gets the old
-// worker's position instead, so that the restart skips no record.
+// A shard that a worker would open at LATEST is opened where its last reader left off, so that
+// a restart skips no record.
 //
 // Two workers never run at once: Supervise waits for the old one, however long that takes. If it
 // shows no move for [Config.MaxBatchTime], [Liveness] fails.

@@ -65,12 +65,12 @@ func TestEachChildThatIsOpenedAtLatestCounts(t *testing.T) {
 		subtest(t, fmt.Sprint("split before the application began: ", before), func(t *testing.T, r *rig) {
 			r.onBackend(2)
 			if !before {
-				r.superviseModel(kclmodel.Config{})
+				r.watchModel(kclmodel.Config{})
 				pass(5 * time.Minute)
 			}
 			r.backend.Reshard(awstest.Stream, 4)
 			if before {
-				r.superviseModel(kclmodel.Config{})
+				r.watchModel(kclmodel.Config{})
 			}
 			pass(15 * time.Minute)
 			assert.Equal(t, want, r.warnings())

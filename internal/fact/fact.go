@@ -137,6 +137,9 @@ type Observation struct {
 	Caller goroutines.ID
 }
 
+// AsksForLatest reports whether the worker has asked to open a shard at LATEST, wherever that has got it.
+func (o *Observation) AsksForLatest() bool { return o.Carried || o.From.Type == Latest }
+
 // Step is what a call to Kinesis means for the reader of a shard.
 type Step int
 
@@ -219,6 +222,7 @@ func (p Position) SDK() SDKPosition {
 // The types of position that the rules tell apart.
 const (
 	Latest              = "LATEST"
+	TrimHorizon         = "TRIM_HORIZON"
 	AtTimestamp         = "AT_TIMESTAMP"
 	AtSequenceNumber    = "AT_SEQUENCE_NUMBER"
 	AfterSequenceNumber = "AFTER_SEQUENCE_NUMBER"

@@ -175,7 +175,7 @@ func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role lockou
 		w.OtherSubscriptions = j.stream.Reads().Subscriptions - s.Subscriptions()
 		w.AtFixedPlace = s.AtFixedPlace()
 	}
-	j.lockOut(j.lockout.Observe(o, w, now), now)
+	j.lockOut(j.lockout.Observe(o, w, now))
 }
 
 // describeWorker is all that the lock-out rule learns of shards and leases.

@@ -156,31 +156,6 @@ func TestLag(t *testing.T) {
 	})
 }
 
-func TestWhereAShardWithNoCheckpointIsOpenedAfterARestart(t *testing.T) {
-	carried := func(history func(*bench)) (at fact.Position, opened time.Time) {
-		b := newBench(t)
-		b.pass(time.Hour)
-		b.take("a")
-		b.Carry(iterators, "a")
-		opened = b.now.Now()
-		history(b)
-		b.restart()
-		b.take("a")
-		at, _ = b.Carry(iterators, "a")
-		return at, opened
-	}
-	at, opened := carried(func(*bench) {})
-	assert.Equal(t, fact.Position{Type: "AT_TIMESTAMP", Timestamp: opened.Add(-timing.ClockSkew)}, at, "where it first was")
-
-	at, opened = carried(func(b *bench) { b.minutes(60, func() { b.read("a", 0) }) })
-	assert.WithinDuration(t, opened.Add(time.Hour-batchTime), at.Timestamp, 2*time.Minute, "but no more than a batch back")
-
-	at, _ = carried(func(b *bench) {
-		b.tell(fact.Observation{Call: puts, Outcome: fact.Errored, Event: fact.CheckpointMissed, Shard: "a", Lease: fact.Lease{Checkpoint: "7"}})
-	})
-	assert.Equal(t, fact.After("7"), at, "or after what the worker could not save")
-}
-
 func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
 	b := newBench(t)
 	deliver := func(age time.Duration) {

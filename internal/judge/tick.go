@@ -30,7 +30,7 @@ func (j *Judge) tick() {
 	j.lockout.Tick(j.describeWorker(), now)
 	pending := j.lockout.HasStreaks()
 	if j.atWork() {
-		j.lockOut(j.lockout.CheckStall(j.describeWorker(), now), now)
+		j.lockOut(j.lockout.CheckStall(j.describeWorker(), now))
 		j.checkShards(now)
 		recentCall := now.Sub(j.worker.lastCall) <= j.Times.Wakefulness()
 		pending = pending || recentCall || j.worker.census.Pending
@@ -79,7 +79,7 @@ func (j *Judge) checkShards(now time.Time) {
 	}
 	if reason := j.progress.ReasonToStop(j.lockout.TableFails(), now); reason != nil {
 		trouble := j.troubleOf(*reason)
-		j.decide(Verdict{Streak: trouble.Streak, Trouble: trouble}, now)
+		j.decide(Verdict{Streak: trouble.Streak, Trouble: trouble})
 		j.progress.NoteStop()
 	}
 }

@@ -31,9 +31,10 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := j.Clock.Now()
+	gaveUp := j.worker.verdict == nil
 	j.worker = worker{tenure: next}
 	j.lockout.BeginWorker(next.IsRestart())
-	j.stream.BeginWorker(next.IsRestart(), now)
+	j.stream.BeginWorker(next.IsRestart(), gaveUp)
 	j.leases.BeginWorker(next.IsRestart())
 	j.progress.BeginWorker(next.IsRestart())
 	j.wake(now)
@@ -41,16 +42,15 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 }
 
 // lockOut does nothing for a nil failure.
-func (j *Judge) lockOut(failure *lockout.Failure, now time.Time) {
+func (j *Judge) lockOut(failure *lockout.Failure) {
 	if failure != nil {
-		j.decide(Verdict{Streak: failure.Streak, Stalled: failure.Stalled}, now)
+		j.decide(Verdict{Streak: failure.Streak, Stalled: failure.Stalled})
 	}
 }
 
-func (j *Judge) decide(verdict Verdict, now time.Time) {
+func (j *Judge) decide(verdict Verdict) {
 	if j.atWork() {
 		j.worker.verdict = &verdict
-		j.stream.Interrupt(j.progress.Since(), now)
 	}
 }
 
@@ -58,12 +58,6 @@ func (j *Judge) decide(verdict Verdict, now time.Time) {
 func (j *Judge) End() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for s := range j.stream.All() {
-		if s.OpenedAtLatest() || j.leases.WasSeen(s) {
-			j.stream.Interrupt(j.progress.Since(), j.Clock.Now())
-			break
-		}
-	}
 	j.lockout.EndWorker()
 	j.stopIdleTimer()
 }
@@ -120,19 +114,19 @@ func (j *Judge) SetStandby(standby bool) {
 	j.wake(now)
 }
 
-// Carry returns where a worker that is about to open a shard at LATEST must begin, so
-// that no record falls between it and an earlier worker.
-func (j *Judge) Carry(call fact.Call, id string) (_ fact.Position, carried bool) {
+// Carry returns where a worker that is about to open a shard at LATEST must begin instead, in the order
+// in which to try. It returns none if the call is to be left alone, as it always is by a guard that only watches.
+func (j *Judge) Carry(call fact.Call, id string) []fact.Position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.Owns(call) || id == "" {
-		return fact.Position{}, false
+	if !j.Owns(call) || id == "" || j.worker.tenure.OnlyWatched() {
+		return nil
 	}
-	s, now := j.stream.Track(id), j.Clock.Now()
-	if !j.leases.OpensWithoutCheckpoint(s, now) {
-		return fact.Position{}, false
+	s := j.stream.Track(id)
+	if !j.leases.LacksCheckpoint(s, j.worker.tenure.IsRestart()) {
+		return nil
 	}
-	return j.stream.Carry(s, j.leases.PeerHadUntil(s, now), now)
+	return j.stream.LeftOff(s, j.leases.Peers, j.Clock.Now())
 }
 
 // Exposed returns the shards of which a new process would skip records, and the time
@@ -142,9 +136,9 @@ func (j *Judge) Exposed() (ids []string, from time.Time) {
 	defer j.mu.Unlock()
 	now := j.Clock.Now()
 	for s := range j.stream.All() {
-		if s.OpenedAtLatest() && !j.leases.HasCheckpoint(s) {
+		if s.AskedForLatest() && j.leases.MayLackCheckpoint(s) {
 			ids = append(ids, s.ID())
-			from = timing.Earlier(from, j.stream.ResumeTime(s, j.leases.PeerHadUntil(s, now), now))
+			from = timing.Earlier(from, j.stream.LeftOffAt(s, j.leases.Peers, now))
 		}
 	}
 	slices.Sort(ids)

@@ -14,8 +14,8 @@ import (
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
-// beforeCall tells what a request shows by itself, and returns the request to send.
-func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, req *request, in middleware.InitializeInput) (context.Context, middleware.InitializeInput) {
+// beforeCall tells what a request shows by itself, and returns the context to send it with.
+func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, req *request, in middleware.InitializeInput) context.Context {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.UpdateItemInput:
 		// The KCL has let go of the shard by now, and may look at it again while the SDK still retries.
@@ -23,43 +23,18 @@ func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, req *
 			o.tell(seen, fact.Observation{Event: fact.LeaseDropped, Shard: seen.Shard})
 		}
 	case *kinesis.GetShardIteratorInput:
-		asked := types.StartingPosition{Type: p.ShardIteratorType, SequenceNumber: p.StartingSequenceNumber, Timestamp: p.Timestamp}
-		if at := o.noteOpening(seen, asked); at != nil {
-			moved := *p
-			moved.ShardIteratorType = at.Type
-			moved.StartingSequenceNumber = at.SequenceNumber
-			moved.Timestamp = at.Timestamp
-			in.Parameters = &moved
-		}
+		seen.From = positionOf(p.ShardIteratorType, p.StartingSequenceNumber, p.Timestamp)
 	case *kinesis.SubscribeToShardInput:
 		ctx, req.events = o.listen(ctx, seen)
-		if p.StartingPosition == nil {
-			break
-		}
-		if at := o.noteOpening(seen, *p.StartingPosition); at != nil {
-			moved := *p
-			moved.StartingPosition = at
-			in.Parameters = &moved
+		if at := p.StartingPosition; at != nil {
+			seen.From = positionOf(at.Type, at.SequenceNumber, at.Timestamp)
 		}
 	}
-	return ctx, in
+	return ctx
 }
 
-// noteOpening notes where a shard is opened. It returns nil unless that is not where the
-// worker has asked for.
-func (o *Observer) noteOpening(seen *fact.Observation, asked types.StartingPosition) (carried *types.StartingPosition) {
-	seen.From = &fact.Position{Type: string(asked.Type), SequenceNumber: aws.ToString(asked.SequenceNumber), Timestamp: aws.ToTime(asked.Timestamp)}
-	if asked.Type != types.ShardIteratorTypeLatest || o.cfg.Carry == nil {
-		return nil
-	}
-	from, found := o.cfg.Carry(seen.Call, seen.Shard)
-	if !found {
-		return nil
-	}
-	seen.From = &from
-	seen.Carried = true
-	at := from.SDK()
-	return &types.StartingPosition{Type: types.ShardIteratorType(at.Type), SequenceNumber: at.SequenceNumber, Timestamp: at.Timestamp}
+func positionOf(kind types.ShardIteratorType, sequenceNumber *string, timestamp *time.Time) *fact.Position {
+	return &fact.Position{Type: string(kind), SequenceNumber: aws.ToString(sequenceNumber), Timestamp: aws.ToTime(timestamp)}
 }
 
 // afterCall tells a call's outcome, and what it shows of shards and their leases.

@@ -34,8 +34,8 @@ type Config struct {
 	// Observe must keep no hold of its argument.
 	Observe func(*fact.Observation)
 	Send    Send
-	// Carry may replace LATEST as the position at which a shard is opened.
-	Carry func(call fact.Call, shard string) (fact.Position, bool)
+	// Carry returns the positions to try in turn, in place of LATEST.
+	Carry func(call fact.Call, shard string) []fact.Position
 	// WantsCallers reports whether each call's goroutine is to be told. Without it no goroutine is marked.
 	WantsCallers func() bool
 
@@ -146,8 +146,7 @@ func (o *Observer) handle(
 	if req.untraced || o.cfg.Worker.Over() {
 		out, metadata, err = next.HandleInitialize(ctx, in)
 	} else {
-		callCtx, call := o.beforeCall(ctx, seen, &req, in)
-		out, metadata, err = o.sendAndTime(callCtx, seen, call, next)
+		out, metadata, err = o.send(o.beforeCall(ctx, seen, &req, in), seen, in, next)
 		o.noteGoroutine(ctx, seen, &req, err)
 	}
 	if err == nil {
@@ -164,20 +163,23 @@ func (o *Observer) handle(
 	return out, metadata, err
 }
 
-// sendAndTime notes how long a read takes.
-func (o *Observer) sendAndTime(
+// send passes a call on. It times a read, and may move an opening.
+func (o *Observer) send(
 	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
+	if seen.From != nil {
+		return o.open(ctx, seen, in, next)
+	}
 	if seen.Call.Operation != fact.GetRecords {
-		return o.send(ctx, seen, in, next)
+		return o.forward(ctx, seen, in, next)
 	}
 	began := o.cfg.Clock.Now()
-	out, metadata, err := o.send(ctx, seen, in, next)
+	out, metadata, err := o.forward(ctx, seen, in, next)
 	seen.Took = o.cfg.Clock.Now().Sub(began)
 	return out, metadata, err
 }
 
-func (o *Observer) send(
+func (o *Observer) forward(
 	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
 	if o.cfg.Send == nil || o.cfg.Worker.Ended() {

@@ -33,6 +33,8 @@ type Book struct {
 	leases map[*positions.Shard]*lease
 
 	sight sight
+	// leaseTime is how long a lease lasts, by the last that a worker has taken.
+	leaseTime time.Duration
 	// These are the present worker's, and are known once it has tried to take a lease.
 	name  string
 	table string
@@ -61,8 +63,8 @@ type lease struct {
 	// the timeout of the last attempt.
 	taken fact.Lease
 	tried string
-	// peerUntil is the latest timeout that another process has written.
-	peerUntil time.Time
+	// firstPeerUntil and peerUntil are the earliest and the latest timeout that another process has written.
+	firstPeerUntil, peerUntil time.Time
 
 	view
 }
@@ -133,6 +135,7 @@ func (b *Book) Observe(s *positions.Shard, o *fact.Observation, essential bool, 
 	if o.Call.Service == fact.DynamoDB && !o.Probe {
 		b.observeTable(o, essential, now)
 	}
+	b.observeUnrest(s, o, now)
 	if s == nil {
 		return change
 	}
@@ -161,7 +164,7 @@ func (b *Book) observeTable(o *fact.Observation, essential bool, now time.Time) 
 		b.sight = leasesInUse
 	}
 	if sharesShardsOut(o) {
-		b.lastStandby = now
+		b.standBy(now)
 	}
 	b.observeListing(o, now)
 }
@@ -186,7 +189,7 @@ func (l *lease) observeOutcome(s *positions.Shard, o *fact.Observation, now time
 // LeaveToPeer notes that a peer reads the shard, which makes this worker a standby for it.
 func (b *Book) LeaveToPeer(s *positions.Shard, now time.Time) {
 	b.track(s).stoppedWorker = ""
-	b.lastStandby = now
+	b.standBy(now)
 }
 
 // NoteStop notes that the worker is being stopped because the shard is stuck.
@@ -201,6 +204,7 @@ func (b *Book) BeginWorker(restart bool) {
 	b.table = ""
 	b.mixed = false
 	b.lastStandby = time.Time{}
+	b.lastUnrest = time.Time{}
 	b.rows = rows{}
 	if !restart {
 		b.sight = noTable

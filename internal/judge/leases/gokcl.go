@@ -44,7 +44,7 @@ func (b *Book) observeLease(s *positions.Shard, l *lease, o *fact.Observation, n
 	case fact.LeaseProbed:
 		return b.probe(l, o, now)
 	case fact.LeaseTaken:
-		l.take(o.Lease)
+		b.take(l, o.Lease, now)
 	case fact.LeaseMissed:
 		l.tried = o.Lease.Timeout
 		l.believe()
@@ -112,6 +112,7 @@ func (b *Book) see(l *lease, item fact.Lease, now time.Time) Change {
 	l.lastSeen = now
 	if writtenByAnother && !l.isOwn(item.Owner) {
 		until, _ := l.timeout()
+		l.firstPeerUntil = timing.Earlier(l.firstPeerUntil, until)
 		l.peerUntil = timing.Later(l.peerUntil, until)
 	}
 	// The Go KCL goes by its memory where a lease has no checkpoint.
@@ -136,13 +137,20 @@ func (l *lease) believe() {
 	}
 }
 
-func (l *lease) take(item fact.Lease) {
+func (b *Book) take(l *lease, item fact.Lease, now time.Time) {
+	isNew := !l.hold.hasLease()
 	l.hold = l.hold.afterTake()
 	l.taken = item
 	l.believed = item.Owner
 	l.item.Owner = item.Owner
 	l.item.Timeout = item.Timeout
 	l.item.Checkpoint = cmp.Or(item.Checkpoint, l.item.Checkpoint)
+	if !isNew { // parsing would slow every renewal down
+		return
+	}
+	if until, known := l.timeout(); known {
+		b.leaseTime = max(until.Sub(now), 0)
+	}
 }
 
 // release is for the moment at which the KCL tries to. It forgets the shard whether or not that works.

@@ -60,11 +60,11 @@ func (s *Shard) gapBefore(o *fact.Observation, now time.Time) Jump {
 		return Jump{}
 	case !s.WasOpened():
 		from := s.earliestRecord()
-		gap := Jump{Happened: begins.After(from), From: from, Until: begins, UnlessShared: !o.Carried && o.From.Type != fact.Latest}
+		gap := Jump{Happened: begins.After(from), From: from, Until: begins, UnlessShared: !o.AsksForLatest()}
 		if s.isOwed() {
 			return gap
 		}
-		if o.From.Type == fact.Latest {
+		if o.AsksForLatest() {
 			s.unowedGap = gap
 		}
 		return Jump{}

@@ -1,125 +1,136 @@
 package positions
 
-// A shard with no saved checkpoint is opened at LATEST by default, so a restart would
-// skip whatever has come since. This file knows where to open it instead.
+// A shard with no checkpoint is opened at LATEST by default, which skips whatever has come since
+// its last reader. This file knows where that reader left off.
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
-// restart is what a stream remembers of the workers that were interrupted.
-type restart struct {
-	// fallbackStart is where a new worker opens a shard that this process has never read.
-	fallbackStart time.Time
-	// carrying is set once another worker has followed an interrupted one.
-	carrying bool
-	// resumedAt is when the present worker began, or last tried a shard that it had not read.
-	resumedAt time.Time
-	// resumed is set once that worker has read.
-	resumed bool
+// Peers tells when another process was first and last seen to have a shard. Either may be zero.
+type Peers func(*Shard) (first, last time.Time)
+
+// place is where to begin in a shard: at a record if that is known, and else at the time.
+type place struct {
+	record fact.Position
+	time   time.Time
 }
 
-// Interrupt notes that a worker which had got under way has ended. Began is when the guard began to
-// watch. If the worker had not yet taken its shards up, the earlier interruption still counts.
-func (t *Stream) Interrupt(began, now time.Time) {
-	if t.fallbackStart.IsZero() || t.resumed && !t.IsResuming(now) {
-		t.fallbackStart = timing.Later(now.Add(-t.times.Rewind()), began.Add(timing.ClockSkew))
-		t.noteLeftShards(now)
+// beforeAnyRecord is the time of a place at a shard's very start.
+var beforeAnyRecord = time.Unix(0, 0)
+
+// LeftOff returns where to open a shard in place of LATEST, and then where else if Kinesis refuses
+// that: a stream that was created again has other sequence numbers. It returns none if LATEST skips nothing.
+func (t *Stream) LeftOff(s *Shard, peers Peers, now time.Time) (choices []fact.Position) {
+	from := t.leftOff(s, peers, now)
+	if from.record.Type != "" {
+		choices = append(choices, from.record)
 	}
-	t.resumed = false
-}
-
-func (t *Stream) noteLeftShards(now time.Time) {
-	for _, s := range t.shards {
-		if now.Sub(s.lastActive) > t.times.BlindCarry() {
-			s.leftUntil = now
-		}
-	}
-}
-
-// LeftUntil returns when a worker was last interrupted that had long stopped reading the shard, or zero.
-func (s *Shard) LeftUntil() time.Time { return s.leftUntil }
-
-// IsResuming reports whether the worker follows an interrupted one, and may still be taking its shards up.
-func (t *Stream) IsResuming(now time.Time) bool {
-	return t.carrying && now.Sub(t.resumedAt) <= t.times.Resuming()
-}
-
-// followResumption gives the worker more time with each shard that it takes up, or fails to. S is
-// nil for a call such as a listing, whose failure keeps it from all of them.
-func (t *Stream) followResumption(s *Shard, o *fact.Observation, now time.Time) {
-	takesUp := o.Event == fact.ShardOpened || o.Outcome.Troubled()
-	if takesUp && (s == nil || s.lastRead.IsZero()) && t.IsResuming(now) {
-		t.resumedAt = now
-	}
-}
-
-// MayCarryBlindly reports whether a position may be carried over where nothing shows who else has
-// read the shard. The first worker's openings are only noted.
-func (t *Stream) MayCarryBlindly(s *Shard, now time.Time) bool {
-	if s.lastRead.IsZero() {
-		return !t.carrying || t.IsResuming(now)
-	}
-	return now.Sub(s.lastBack) <= t.times.BlindCarry()
-}
-
-// Carry is called as a worker is about to open a shard at LATEST, for want of a checkpoint. It
-// returns where the worker must begin instead, so that no record falls between it and an earlier one.
-// PeerUntil is when another process last had the shard, or zero.
-func (t *Stream) Carry(s *Shard, peerUntil, now time.Time) (_ fact.Position, carried bool) {
-	if !t.carrying {
-		s.firstLatest = timing.Earlier(s.firstLatest, now)
-		return fact.Position{}, false
-	}
-
 	switch {
-	case s.refused:
-		return fact.Position{}, false
-	case s.caughtUp: // so the restart is made good
-		return fact.Position{}, false
-	case s.checkpoint != "" && s.checkpointAt.After(t.rewindLimit(s, peerUntil)):
-		return fact.After(s.checkpoint), true
-	case s.lastRead.After(peerUntil) && s.lastGiven != "": // the worker has gone back once, and must get on
-		return fact.After(s.lastGiven), true
-	case s.at.IsZero() && !t.IsResuming(now): // the restart is not why it has waited
-		return fact.Position{}, false
+	case from.time.Equal(beforeAnyRecord):
+		return append(choices, fact.Position{Type: fact.TrimHorizon})
+	case now.Sub(from.time) > timing.NoGap:
+		return append(choices, fact.Position{Type: fact.AtTimestamp, Timestamp: timing.OnTheWall(from.time, now)})
 	default:
-		return fact.Position{Type: fact.AtTimestamp, Timestamp: t.ResumeTime(s, peerUntil, now)}, true
+		return choices
 	}
 }
 
-// noteRefusal is for a failed opening at a carried position. A stream that was created again
-// refuses the old sequence numbers, but takes a time.
-func (s *Shard) noteRefusal(o *fact.Observation) {
-	if o.Class.Code != "InvalidArgumentException" && o.Class.Code != "ValidationException" {
-		return
+// LeftOffAt returns a time from which a new process would skip no record of the shard.
+func (t *Stream) LeftOffAt(s *Shard, peers Peers, now time.Time) time.Time {
+	return timing.OnTheWall(timing.Later(t.beginning(s, peers, now), t.limit(s, peers)), now)
+}
+
+func (t *Stream) leftOff(s *Shard, peers Peers, now time.Time) place {
+	from, known := t.ownPlace(s)
+	if !known {
+		from = place{time: t.beginning(s, peers, now)}
 	}
-	s.refused = o.From.Type == fact.AtTimestamp
-	s.checkpoint = ""
-	s.lastGiven = ""
-	s.passed.sequenceNumber = ""
-}
-
-// OpenedAtLatest reports whether the guard's first worker has opened the shard at LATEST.
-func (s *Shard) OpenedAtLatest() bool { return !s.firstLatest.IsZero() }
-
-// ResumeTime is for a shard with no checkpoint, of which every record is unfinished. But
-// a consumer may never checkpoint, so it goes back no more than the longest batch.
-func (t *Stream) ResumeTime(s *Shard, peerUntil, now time.Time) time.Time {
-	from := t.fallbackStart
-	if s.OpenedAtLatest() {
-		from = s.firstLatest
-	} else if !s.at.IsZero() {
-		from = timing.Earlier(from, s.at)
+	if limit := t.limit(s, peers); from.time.Before(limit) {
+		return place{time: limit}
 	}
-	from = timing.Later(from, t.rewindLimit(s, peerUntil))
-	return timing.OnTheWall(from, now).Add(-timing.ClockSkew)
+	return from
 }
 
-// rewindLimit returns how far back a carried position may go, given the last read of any process.
-func (t *Stream) rewindLimit(s *Shard, peerUntil time.Time) time.Time {
-	return timing.Later(s.furthest, peerUntil).Add(-t.times.Rewind())
+// ownPlace is where the shard's last reader in this process left off. It is not known if there was none,
+// or if a consumer that saves checkpoints has tried none here: then no record is known to be processed.
+func (t *Stream) ownPlace(s *Shard) (_ place, known bool) {
+	last, isNewWorker := s.inHand, s.lastGiven == ""
+	switch {
+	case isNewWorker && s.checkpoint != "":
+		return place{fact.After(s.checkpoint), s.checkpointAt}, true
+	case isNewWorker && t.savesCheckpoints || s.furthest.IsZero():
+		return place{}, false
+	case isNewWorker && fact.IsLater(last.last.sequenceNumber, s.failedTwice): // the stop may have cut it short
+		return place{s.unfailedPartOf(last), last.from}, true
+	case last.last.sequenceNumber != "":
+		return place{fact.After(last.last.sequenceNumber), last.until}, true
+	case s.at.Sub(time.UnixMilli(s.passed.arrival)) <= timing.ClockSkew: // a time would repeat that record
+		return place{fact.After(s.passed.sequenceNumber), s.at}, true
+	default:
+		return place{time: s.at.Add(-timing.ClockSkew)}, true
+	}
 }
+
+// unfailedPartOf leaves out of a batch the records with which two workers have given up. With no guard,
+// LATEST gets a consumer past a record that fails every reader, and so it must with one.
+func (s *Shard) unfailedPartOf(b batch) fact.Position {
+	if fact.IsLater(b.first.sequenceNumber, s.failedTwice) {
+		return fact.Position{Type: fact.AtSequenceNumber, SequenceNumber: b.first.sequenceNumber}
+	}
+	return fact.After(s.failedTwice)
+}
+
+// noteGivingUp is for a worker that has ended by itself.
+func (s *Shard) noteGivingUp() {
+	if last := s.inHand.last.sequenceNumber; last != "" && s.lastGiven != "" {
+		s.failedTwice = s.failedOnce
+		s.failedOnce = last
+	}
+}
+
+// beginning is from when on the consumer is known to want a shard's records: since this process began,
+// or since an earlier one had the shard, or from where its parent was read.
+func (t *Stream) beginning(s *Shard, peers Peers, now time.Time) time.Time {
+	began := cmp.Or(t.began, now)
+	from := began
+	if first, _ := peers(s); !first.IsZero() {
+		from = timing.Earlier(from, timing.Later(first.Add(-timing.PeersLag), began.Add(-t.times.Rewind())))
+	}
+	for _, parent := range s.parents {
+		if parent.AtFixedPlace() {
+			return beforeAnyRecord
+		}
+		from = timing.Earlier(from, t.beginning(parent, peers, now))
+	}
+	return from
+}
+
+// limit is the one bound on going back, for a consumer that may never save a checkpoint: a batch's time
+// before the furthest that a reader has got. A peer is taken to keep up, once it has had the shard for
+// that long. Until then it may have been waiting for the parent, or catching up.
+func (t *Stream) limit(s *Shard, peers Peers) time.Time {
+	available := s.lastActive
+	for _, parent := range s.parents {
+		_, withPeer := peers(parent)
+		available = timing.Later(available, timing.Later(parent.lastActive, withPeer))
+	}
+	furthest := s.furthest
+	if _, withPeer := peers(s); withPeer.Sub(available) > t.times.Rewind() {
+		furthest = withPeer
+	}
+	if furthest.IsZero() {
+		return time.Time{}
+	}
+	return furthest.Add(-t.times.Rewind())
+}
+
+// WasReadByWorker reports whether the present worker has had records of the shard, or has been at its tip.
+func (s *Shard) WasReadByWorker() bool { return s.lastGiven != "" || s.caughtUp }
+
+// AskedForLatest reports whether a worker has wanted the shard at LATEST.
+func (s *Shard) AskedForLatest() bool { return s.askedForLatest }

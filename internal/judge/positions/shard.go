@@ -30,10 +30,10 @@ type history struct {
 	checkpoint   string // the last that a worker has tried to save
 	checkpointAt time.Time
 
-	firstLatest time.Time // when a worker first opened it at LATEST
-	unowedGap   Jump      // of that opening, if it seemed to be meant
-	leftUntil   time.Time // see LeftUntil
-	refused     bool      // Kinesis has refused every position that can be carried over
+	askedForLatest bool
+	unowedGap      Jump // of that opening, if it seemed to be meant
+	// failedOnce and failedTwice are the last records in hand of the last two workers that have given up.
+	failedOnce, failedTwice string
 }
 
 // reader is what the present worker has shown of a shard.
@@ -122,7 +122,8 @@ func (s *Shard) openAt(o *fact.Observation, now time.Time) {
 		// The last reader has saved a checkpoint, if only in records that it has repeated.
 		s.tries = s.triesAfter(o.From.SequenceNumber)
 	}
-	s.followed = s.followed || s.isOwed() || !s.closed || o.From.Type != fact.Latest
+	s.followed = s.followed || s.isOwed() || !s.closed || !o.AsksForLatest()
+	s.askedForLatest = s.askedForLatest || o.AsksForLatest()
 	s.openedAt = o.From
 	s.carried = o.Carried
 	s.lastRecord = ""
@@ -195,9 +196,6 @@ func (s *Shard) fail(o *fact.Observation, now time.Time) {
 		s.finish()
 		s.busy = false
 	}
-	if o.Carried && o.Outcome.Failed() {
-		s.noteRefusal(o)
-	}
 	s.comeBack(now)
 }
 
@@ -214,6 +212,7 @@ func (t *Stream) Checkpoint(s *Shard, sequenceNumber string, now time.Time) {
 	if sequenceNumber == "" || sequenceNumber == s.checkpoint {
 		return
 	}
+	t.savesCheckpoints = true
 	s.checkpoint = sequenceNumber
 	s.checkpointAt = now
 	if fact.IsLater(sequenceNumber, s.passed.sequenceNumber) {

@@ -2,8 +2,8 @@
 //
 // A shard's position is the arrival time of its oldest record that is not known to be processed
 // (position.go). Kinesis's own answers give it, for any consumer, and it outlives a worker. From it
-// follow the openings that skip or repeat records (jumps.go), and where a new worker must begin
-// (carry.go). The package knows no library: it is told of a checkpoint, and never reads a lease.
+// follow the openings that skip or repeat records (jumps.go), and where to begin in place of LATEST
+// (latest.go). The package knows no library: it is told of a checkpoint, and never reads a lease.
 package positions
 
 import (
@@ -25,7 +25,9 @@ type Stream struct {
 	lastListing              time.Time // with no filter
 	reads                    Reads
 	callers                  map[goroutines.ID]time.Time // with their last calls, since the last tick
-	restart
+
+	began            time.Time // with the consumer's first call, unless Forget has moved it on
+	savesCheckpoints bool
 }
 
 // Reads sums up what the present worker has read.
@@ -68,8 +70,9 @@ func (t *Stream) Find(id string) *Shard { return t.shards[id] }
 // All yields the shards in any order. One may be forgotten meanwhile.
 func (t *Stream) All() iter.Seq[*Shard] { return maps.Values(t.shards) }
 
-// Forget drops a shard.
+// Forget drops a shard. Should it be opened again, it must not be taken for unread since the beginning.
 func (t *Stream) Forget(s *Shard) {
+	t.began = timing.Later(t.began, s.furthest.Add(-t.times.Rewind()))
 	delete(t.shards, s.id)
 	*s = Shard{} // its family may still point to it
 }
@@ -85,8 +88,11 @@ func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) News {
 	if o.Call.Service == fact.Kinesis {
 		t.reads.CallsStream = true
 	}
+	t.began = timing.Earlier(t.began, now)
+	if o.Event == fact.CheckpointAskedFor {
+		t.savesCheckpoints = true
+	}
 	t.countStep(o, now)
-	t.followResumption(s, o, now)
 	if s == nil {
 		return News{}
 	}
@@ -136,7 +142,6 @@ func (t *Stream) countRead(now time.Time) {
 	reads.Last = now
 	reads.Denied = false
 	t.lastRead = now
-	t.resumed = true
 }
 
 // CountUntracedRead takes in a read that may be of any shard.
@@ -155,17 +160,19 @@ func (t *Stream) LastRead() time.Time { return t.lastRead }
 func (t *Stream) LastCheckpoint() time.Time { return t.lastCheckpoint }
 
 // BeginWorker turns to a new worker. After a restart, the shards and their positions stay known.
-func (t *Stream) BeginWorker(isRestart bool, now time.Time) {
+// GaveUp is set if the last worker has ended by itself.
+func (t *Stream) BeginWorker(isRestart, gaveUp bool) {
 	t.reads = Reads{}
 	if !isRestart {
 		t.shards = map[string]*Shard{}
-		t.restart = restart{}
 		t.lastListing = time.Time{}
+		t.began = time.Time{}
 		return
 	}
-	t.carrying = !t.fallbackStart.IsZero()
-	t.resumedAt = now
 	for _, s := range t.shards {
+		if gaveUp {
+			s.noteGivingUp()
+		}
 		s.reader = reader{}
 	}
 }

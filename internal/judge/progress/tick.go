@@ -120,12 +120,16 @@ func (r *Rule) countBatch(census *Census, s *shard, now time.Time) {
 
 // isAbandoned keeps a shard that is not listed for as long as it could still be found hung or left.
 func (r *Rule) isAbandoned(s *shard, now time.Time) bool {
-	if s.Known() || s.finding != Well || r.stream.IsResuming(now) {
+	if s.Known() || s.finding != Well {
 		return false
 	}
 	keep := r.cfg.Times.ResetGap()
 	if r.leases.MayBeInBatch(s.Shard) || r.leases.TakesNoLeases() && !r.leases.Finished(s.Shard) {
 		keep = r.cfg.Times.Wakefulness()
 	}
-	return now.Sub(timing.Later(r.leases.LastCall(s.Shard), s.LastBack())) > keep
+	lastSign := timing.Later(r.leases.LastCall(s.Shard), s.LastBack())
+	if s.WasOpened() { // a new worker needs to know where the last one left off
+		lastSign = timing.Later(lastSign, r.worker.began)
+	}
+	return now.Sub(lastSign) > keep
 }

@@ -41,9 +41,6 @@ func (r *Rule) Sightings() Sightings {
 	return Sightings{SawStream: w.sawStream, MissesTable: w.missesTable, OtherStreams: w.otherStreams, OtherLeases: w.otherLeases}
 }
 
-// Since returns when the guard began to watch.
-func (r *Rule) Since() time.Time { return r.watch.since }
-
 // Sight takes in any call of the application's. Own is set if it is to the consumer's stream or tables.
 func (r *Rule) Sight(o *fact.Observation, own bool, now time.Time) {
 	w := &r.watch

@@ -41,6 +41,9 @@ const (
 
 	// NoGap is how soon after its position a shard may be opened at LATEST, and count as having lost nothing.
 	NoGap = time.Second
+	// PeersLag is how far an earlier process is taken to have been behind, when it last renewed a lease. It
+	// is short, since nothing shows that the consumer wanted the records from before that process.
+	PeersLag = time.Minute
 	// FarBack is more than a consumer repeats when it goes back to a recent checkpoint.
 	FarBack = 20 * time.Minute
 	// Unsaved is how long records may go without a checkpoint.
@@ -106,16 +109,9 @@ func (s Settings) Overdue() time.Duration { return min(s.Hang()/2, IteratorLifet
 // LastLook is when it looks once more, so that a reader which has just ended is not called hung.
 func (s Settings) LastLook() time.Duration { return s.Hang() - 2*s.Tick() }
 
-// Resuming is how long a new worker may open no further shard, and still count as taking its shards up.
-func (s Settings) Resuming() time.Duration { return s.Lasting() }
-
-// Rewind is how far a carried position goes back before the last read. Older records were in a
-// batch that has ended.
+// Rewind is how far a shard is opened at most, in place of LATEST, before the furthest that a reader
+// has got. Older records were in a batch that has ended.
 func (s Settings) Rewind() time.Duration { return s.Hang() }
-
-// BlindCarry is for how long after its last read a shard's position is carried over, where nothing
-// shows that a peer has had it. That allows for the last batch, and for the new worker's start.
-func (s Settings) BlindCarry() time.Duration { return s.Hang() + s.Resuming() }
 
 // LeaseGrace is how long after its timeout a peer's lease still counts as live. A fan-out reader
 // renews only between batches. The reset gap comes off, since an unread shard must then still last.
