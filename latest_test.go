@@ -368,7 +368,7 @@ func TestALoopGetsABatchThatItHasFailedOnOnceMore(t *testing.T) {
 	}
 }
 
-func TestAShardThatWasForgottenIsNotReadFromTheProcesssStart(t *testing.T) {
+func TestAShardThatWasForgottenIsNotReadFromTheBeginning(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		w := r.restartable()
 		w.Take(0) // with no listing, nothing keeps the shard in mind
@@ -376,7 +376,7 @@ func TestAShardThatWasForgottenIsNotReadFromTheProcesssStart(t *testing.T) {
 		every(time.Minute, 3*time.Hour, func() { r.next(c) })
 		w.Release(0)
 		pass(time.Hour)
-		assert.InDelta(t, time.Hour+maxBatchTime, w.ageAtLatest(), float64(2*time.Minute))
+		assert.InDelta(t, time.Hour+maxBatchTime, w.ageAtLatest(), float64(maxBatchTime+time.Minute))
 	})
 }
 

@@ -35,6 +35,9 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 	j.worker = worker{tenure: next}
 	j.lockout.BeginWorker(next.IsRestart())
 	j.stream.BeginWorker(next.IsRestart(), gaveUp)
+	if !j.leases.TakesNoLeases() { // a KCL sleeps until its first sync, and a loop may wait for anything
+		j.stream.NoteStart(now)
+	}
 	j.leases.BeginWorker(next.IsRestart())
 	j.progress.BeginWorker(next.IsRestart())
 	j.wake(now)

@@ -26,7 +26,7 @@ type Stream struct {
 	reads                    Reads
 	callers                  map[goroutines.ID]time.Time // with their last calls, since the last tick
 
-	began            time.Time // with the consumer's first call, unless Forget has moved it on
+	began            time.Time // with the consumer's start or first call, unless Forget has moved it on
 	savesCheckpoints bool
 }
 
@@ -175,6 +175,12 @@ func (t *Stream) BeginWorker(isRestart, gaveUp bool) {
 		}
 		s.reader = reader{}
 	}
+}
+
+// NoteStart is for a consumer that wants records from now on, although it makes no call yet. Those of
+// this very millisecond may have come before.
+func (t *Stream) NoteStart(now time.Time) {
+	t.began = timing.Earlier(t.began, now.Add(time.Millisecond))
 }
 
 // ForgetReaders drops what the present worker has shown of each shard, but for its subscriptions.
