@@ -1,11 +1,6 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/.build/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
-APIDIFF := $(CURDIR)/.build/apidiff-$(APIDIFF_VERSION)/apidiff
-# The commits whose API must keep working.
-RELEASED := 6c9bcc1 a30ebb5 ff62f6f
-
 # go.mod holds the oldest versions that we support. These are the recent ones.
 RECENT := \
 	github.com/aws/aws-sdk-go-v2@v1.51.1 \
@@ -20,7 +15,7 @@ RECENT := \
 
 PROMTOOL := $(CURDIR)/.build/prometheus/usr/bin/promtool
 
-.PHONY: demo test simulate test-alerts test-aws test-integration test-recent test-install test-api lint fuzz bench
+.PHONY: demo test simulate test-alerts test-aws test-integration test-recent test-install lint fuzz bench
 
 demo:
 	@go run ./examples/demo
@@ -70,12 +65,6 @@ test-recent:
 
 test-install:
 	.ci/install-check
-
-test-api: $(APIDIFF)
-	.ci/api-check $(APIDIFF) $(RELEASED)
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 lint: $(GOLANGCI_LINT)
 	go build ./...

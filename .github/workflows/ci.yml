@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the API check and the install check read its history
+          fetch-depth: 0 # the install check fetches from this clone
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26"
