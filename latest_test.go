@@ -84,6 +84,7 @@ func TestACarriedPositionAgesWhileAPeerHasTheShard(t *testing.T) {
 		every(time.Minute, 8*time.Hour, func() { peer.Take(0) })
 		peer.Release(0)
 		assert.InDelta(t, maxBatchTime, w.ageAtLatest(), float64(2*time.Minute))
+		assert.Equal(t, once("skipped_records"), r.warnings(), "nothing shows that the peer has read")
 	})
 }
 

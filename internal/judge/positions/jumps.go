@@ -72,7 +72,7 @@ func (s *Shard) gapBefore(o *fact.Observation, now time.Time) Jump {
 		return Jump{Happened: begins.Sub(s.at) > timing.NoGap, From: s.at, Until: begins}
 	default:
 		from := s.AfterBatch()
-		return Jump{Happened: !from.IsZero() && begins.Sub(from) > timing.ClockSkew, From: from, Until: begins, UnlessShared: true}
+		return Jump{Happened: !from.IsZero() && begins.Sub(from) > timing.ClockSkew, From: from, Until: begins, UnlessShared: !o.Carried}
 	}
 }
 
