@@ -322,6 +322,22 @@ func TestADeniedListingStopsNoWorkerInALongBatch(t *testing.T) {
 	}
 }
 
+func TestAnOutageIsNotTakenForAConsumersPace(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		c := r.open(0, fromStart)
+		r.next(c)
+		allow := r.iam.Deny(guardtest.Rule{Code: "ExpiredTokenException"})
+		every(time.Minute, 30*time.Minute, func() { _, _ = c.next(t.Context()) })
+		allow()
+		r.next(r.open(0, fromStart))
+
+		r.deny("ListShards")
+		every(time.Minute, 5*time.Minute, r.listShards)
+		assert.Equal(t, health.Failed, r.state())
+	}, customCheckpointer)
+}
+
 func TestADeniedListingStopsNoWorkerWhoseReadsMeetOtherErrors(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Code: guardtest.Throttled})

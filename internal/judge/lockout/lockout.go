@@ -42,7 +42,7 @@ type Worker struct {
 	// LastInBatch is when it last had a batch in hand.
 	LastInBatch  time.Time
 	ReadDenied   bool          // its last read was
-	LongestPause time.Duration // between two reads, with no denial between them
+	LongestPause time.Duration // between two reads, with no failed one between them
 
 	// The rest is about the call at hand.
 

@@ -41,7 +41,7 @@ type Reads struct {
 	LastUntraced time.Time // of a read whose shard cannot be told
 
 	Denied        bool          // its last read was
-	LongestPause  time.Duration // between two reads, with no denial between them
+	LongestPause  time.Duration // between two reads, with no failed one between them
 	Subscriptions int           // that are open
 }
 
@@ -136,7 +136,7 @@ func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 
 func (t *Stream) countRead(now time.Time) {
 	reads := &t.reads
-	if !reads.Denied && !reads.Last.IsZero() {
+	if !reads.Denied && reads.LastFailed.Before(reads.Last) {
 		reads.LongestPause = max(reads.LongestPause, now.Sub(reads.Last))
 	}
 	reads.Last = now
