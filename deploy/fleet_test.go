@@ -54,7 +54,9 @@ type plan struct {
 	// perBatch and perRecord are what its processor takes on the first shard.
 	perBatch, perRecord time.Duration
 	// readerEnds is asked after each empty read of a loop's first shard.
-	readerEnds    func() bool
+	readerEnds func() bool
+	// slowToStop has a KCL's Shutdown wait until the fleet is cured.
+	slowToStop    bool
 	atLatest      bool
 	noCheckpoints bool
 	noShardSeries bool
@@ -190,7 +192,21 @@ func (a *application) newWorker(watched aws.Config) (kclguard.Worker, error) {
 	if a.consumer == customCheckpointer {
 		cfg.Checkpointer = &a.unwatched
 	}
-	return kclmodel.New(watched, cfg), nil
+	worker := kclmodel.New(watched, cfg)
+	if a.slowToStop {
+		return slowWorker{Worker: worker, cured: a.cured}, nil
+	}
+	return worker, nil
+}
+
+type slowWorker struct {
+	kclguard.Worker
+	cured <-chan struct{}
+}
+
+func (w slowWorker) Shutdown() {
+	w.Worker.Shutdown()
+	<-w.cured
 }
 
 // process saves a checkpoint after each record.

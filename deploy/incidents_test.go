@@ -191,15 +191,39 @@ func TestALockOutPagesAndEndsWithItsCure(t *testing.T) {
 	}
 }
 
+// The shard has had no record, so after a throttled read the loop opens it at LATEST again.
 func TestRecordsThatAreSkippedPage(t *testing.T) {
 	t.Parallel()
 	play(t, 1, func(f *fleet) {
-		f.start("a", plan{consumer: polling, atLatest: true})
+		a := f.start("a", plan{consumer: loop, atLatest: true})
+		f.feed(0, 0)
 		f.until(10)
-		f.Reshard(awstest.Stream, 2)
-		f.feed(1, 2)
+		allow := a.network.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Code: guardtest.Throttled})
+		f.feed(0, 1)
+		f.until(11)
+		allow()
 		f.until(50)
 	}).check(t, holds(firing("RecordsSkipped"), 15, 40), empty(firing(anyAlert), 46, 50))
+}
+
+// The worker cannot release its shards, and so skips them. It is stopped for that, but does not end.
+func TestAStopThatNoNewWorkerFollowsPages(t *testing.T) {
+	t.Parallel()
+	play(t, 2, func(f *fleet) {
+		a := f.start("a", plan{consumer: polling, guard: kclguard.Config{StopWhenStuck: true}, slowToStop: true})
+		f.until(10)
+		allow := a.network.Deny(guardtest.Rule{Operations: []string{"PutItem", "UpdateItem"}, Code: guardtest.Throttled})
+		f.until(13)
+		allow()
+		f.until(30)
+		close(f.cured)
+		f.until(45)
+	}).check(t,
+		holds(firing("WorkerStopped"), 22, 30),
+		holds(concerned("a", `state="stopped"`), 22, 30),
+		empty(firing("ConsumerLockedOut"), 0, 45),
+		empty(firing("WorkerStopped"), 34, 45),
+	)
 }
 
 func TestRecordsThatAreReplayedPage(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 const (
 	timeoutRemedy = "Give the call in which it waits a timeout."
 	dumpRemedy    = "Take a goroutine dump to see where the record processor waits, and give that call a timeout."
-	restartRemedy = " To get the shard going now, restart the process. The new reader gets the same records."
+	restartRemedy = " If what it waits for will not come back, restart the process. The new reader gets the same records."
 	slowRemedy    = " If batches can take this long, raise Config.MaxBatchTime."
 )
 
