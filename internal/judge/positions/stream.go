@@ -124,6 +124,9 @@ func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 			t.countRead(now)
 		}
 	case fact.ReadFailed:
+		if o.Class.Code == fact.ExpiredIterator { // a long batch has outlasted it
+			t.reads.endPause(now)
+		}
 		if o.Shard != "" {
 			t.reads.LastFailed = now
 		}
@@ -136,12 +139,17 @@ func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 
 func (t *Stream) countRead(now time.Time) {
 	reads := &t.reads
-	if !reads.Denied && reads.LastFailed.Before(reads.Last) {
-		reads.LongestPause = max(reads.LongestPause, now.Sub(reads.Last))
-	}
+	reads.endPause(now)
 	reads.Last = now
 	reads.Denied = false
 	t.lastRead = now
+}
+
+// endPause is called as the consumer comes back to read. An outage is not its pace.
+func (r *Reads) endPause(now time.Time) {
+	if !r.Denied && r.LastFailed.Before(r.Last) {
+		r.LongestPause = max(r.LongestPause, now.Sub(r.Last))
+	}
 }
 
 // CountUntracedRead takes in a read that may be of any shard.
