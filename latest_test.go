@@ -24,6 +24,7 @@ import (
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/kclmodel"
 )
 
@@ -118,6 +119,34 @@ func TestAWorkerThatTakesAShardAgainGoesOnAfterItsLastRecord(t *testing.T) {
 		w.Take(0)
 		assert.Len(t, r.next(r.open(0, atLatest)), 60)
 		assert.Equal(t, noWarning, r.warnings())
+	})
+}
+
+func TestAnEventThatNoReaderHasTakenComesAgain(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		w := r.superviseByHand()
+		subscribe := func() *kinesis.SubscribeToShardEventStream {
+			w.Take(0)
+			out, err := kinesis.New(w.Kinesis.Options()).SubscribeToShard(t.Context(), &kinesis.SubscribeToShardInput{
+				ConsumerARN:      aws.String(awstest.ConsumerARN),
+				ShardId:          aws.String(awstest.ShardID(0)),
+				StartingPosition: &types.StartingPosition{Type: fact.Latest},
+			})
+			require.NoError(t, err)
+			return out.GetStream()
+		}
+		r.backend.Put(awstest.Stream, "untaken")
+		pass(2 * time.Second)
+		first := subscribe()
+		pass(10 * time.Second)
+		require.NoError(t, first.Close())
+		w.Release(0)
+
+		second := subscribe()
+		event := (<-second.Events()).(*types.SubscribeToShardEventStreamMemberSubscribeToShardEvent)
+		assert.Len(t, event.Value.Records, 1)
+		require.NoError(t, second.Close())
 	})
 }
 

@@ -31,10 +31,10 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := j.Clock.Now()
-	gaveUp := j.worker.verdict == nil
+	wasStopped := j.worker.verdict != nil
 	j.worker = worker{tenure: next}
 	j.lockout.BeginWorker(next.IsRestart())
-	j.stream.BeginWorker(next.IsRestart(), gaveUp)
+	j.stream.BeginWorker(next.IsRestart(), wasStopped)
 	if !j.leases.TakesNoLeases() { // a KCL sleeps until its first sync, and a loop may wait for anything
 		j.stream.NoteStart(now)
 	}

@@ -60,13 +60,15 @@ func (t *Stream) leftOff(s *Shard, peers Peers, now time.Time) place {
 // or if a consumer that saves checkpoints has tried none here: then no record is known to be processed.
 func (t *Stream) ownPlace(s *Shard) (_ place, known bool) {
 	last, isNewWorker := s.inHand, s.lastGiven == ""
+	// A worker's end may cut its last batch short. An event may never have left the SDK.
+	mayBeUnfinished := isNewWorker || t.reads.FanOut
 	switch {
 	case isNewWorker && s.checkpoint != "":
 		return place{fact.After(s.checkpoint), s.checkpointAt}, true
 	case isNewWorker && t.savesCheckpoints || s.furthest.IsZero():
 		return place{}, false
-	case isNewWorker && fact.IsLater(last.last.sequenceNumber, s.failedTwice): // the stop may have cut it short
-		return place{s.unfailedPartOf(last), last.from}, true
+	case mayBeUnfinished && fact.IsLater(last.last.sequenceNumber, s.givenTwice):
+		return place{s.againFrom(last), last.from}, true
 	case last.last.sequenceNumber != "":
 		return place{fact.After(last.last.sequenceNumber), last.until}, true
 	case s.at.Sub(time.UnixMilli(s.passed.arrival)) <= timing.ClockSkew: // a time would repeat that record
@@ -76,21 +78,13 @@ func (t *Stream) ownPlace(s *Shard) (_ place, known bool) {
 	}
 }
 
-// unfailedPartOf leaves out of a batch the records with which two workers have given up. With no guard,
-// LATEST gets a consumer past a record that fails every reader, and so it must with one.
-func (s *Shard) unfailedPartOf(b batch) fact.Position {
-	if fact.IsLater(b.first.sequenceNumber, s.failedTwice) {
+// againFrom returns where to repeat a batch from. No record comes a third time: with no guard, LATEST gets
+// a consumer past one that ends every reader, and so it must with a guard.
+func (s *Shard) againFrom(b batch) fact.Position {
+	if fact.IsLater(b.first.sequenceNumber, s.givenTwice) {
 		return fact.Position{Type: fact.AtSequenceNumber, SequenceNumber: b.first.sequenceNumber}
 	}
-	return fact.After(s.failedTwice)
-}
-
-// noteGivingUp is for a worker that has ended by itself.
-func (s *Shard) noteGivingUp() {
-	if last := s.inHand.last.sequenceNumber; last != "" && s.lastGiven != "" {
-		s.failedTwice = s.failedOnce
-		s.failedOnce = last
-	}
+	return fact.After(s.givenTwice)
 }
 
 // beginning is from when on the consumer is known to want a shard's records: since this process began,

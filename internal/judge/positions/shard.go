@@ -31,9 +31,8 @@ type history struct {
 	checkpointAt time.Time
 
 	askedForLatest bool
-	unowedGap      Jump // of that opening, if it seemed to be meant
-	// failedOnce and failedTwice are the last records in hand of the last two workers that have given up.
-	failedOnce, failedTwice string
+	unowedGap      Jump   // of that opening, if it seemed to be meant
+	givenTwice     string // the last record of a batch that a carried position has repeated
 }
 
 // reader is what the present worker has shown of a shard.
@@ -162,6 +161,9 @@ func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) 
 	switch {
 	case s.justOpened && (o.Chain == s.opening || o.Chain == 0):
 		s.justOpened = false
+		if s.carried {
+			s.givenTwice = s.inHand.last.sequenceNumber
+		}
 		news.Replayed = s.replayIn(o)
 		s.takeFirst(o, now)
 		news.Skipped = s.closeGap()

@@ -168,8 +168,8 @@ func (t *Stream) LastRead() time.Time { return t.lastRead }
 func (t *Stream) LastCheckpoint() time.Time { return t.lastCheckpoint }
 
 // BeginWorker turns to a new worker. After a restart, the shards and their positions stay known.
-// GaveUp is set if the last worker has ended by itself.
-func (t *Stream) BeginWorker(isRestart, gaveUp bool) {
+// WasStopped is set if the guard has stopped the last worker, which is then no fault of its records.
+func (t *Stream) BeginWorker(isRestart, wasStopped bool) {
 	t.reads = Reads{}
 	if !isRestart {
 		t.shards = map[string]*Shard{}
@@ -178,8 +178,8 @@ func (t *Stream) BeginWorker(isRestart, gaveUp bool) {
 		return
 	}
 	for _, s := range t.shards {
-		if gaveUp {
-			s.noteGivingUp()
+		if wasStopped {
+			s.givenTwice = ""
 		}
 		s.reader = reader{}
 	}
