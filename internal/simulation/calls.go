@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -61,6 +62,7 @@ func (c callWatcher) HandleInitialize(
 	c.k.calls--
 	c.k.lastCall = c.k.now()
 	c.k.noteOutcome(c.operation, err)
+	c.k.judgeRefusal(in, err)
 	if err == nil {
 		c.k.noteAnswer(in, out)
 	}
@@ -127,7 +129,7 @@ func (k *worker) noteOpening(s *shard, at kinesistypes.ShardIteratorType) {
 	}
 	r.askedForLatest = at == kinesistypes.ShardIteratorTypeLatest
 	if r.askedForLatest {
-		k.met(s).promised = min(k.met(s).promised, k.earliestCarry(s))
+		k.excuseGap(s)
 		s.position = len(s.records)
 	}
 }
@@ -136,6 +138,9 @@ func (k *worker) noteLook(s *shard, lease map[string]types.AttributeValue) {
 	r := k.reading(s)
 	r.lastLook = k.now()
 	r.sawCheckpoint = text(lease, "Checkpoint") != ""
+	if timeout, err := time.Parse(time.RFC3339Nano, text(lease, "LeaseTimeout")); err == nil && timeout.After(k.start) {
+		k.met(s).firstPeer = min(k.met(s).firstPeer, timeout.Sub(k.start)-k.Worker.Lease)
+	}
 	r.ownsIt = text(lease, "AssignedTo") == k.name
 	if !r.ownsIt && text(lease, "Checkpoint") != kclmodel.ShardEnd {
 		k.lastSearch = k.now()

@@ -17,12 +17,15 @@ func (s Scenario) String() string {
 	say(true, fmt.Sprintf("%d shards are read for %v by %s. Each gets a record every %v.", s.Shards, s.Length, s.Consumer, s.Gap))
 	say(s.IdleEvery > 0, fmt.Sprintf("One shard in %d is idle.", s.IdleEvery))
 	say(s.Burst > 0, fmt.Sprintf("The records come in a burst every %v.", s.Burst))
+	say(s.Spike.Records > 0, fmt.Sprintf("At %v the first shard gets %d records, which take %v.", s.Spike.At, s.Spike.Records, s.Spike.Takes))
 	say(s.Backlog > 0, fmt.Sprintf("The stream begins with %v of records.", s.Backlog))
 	say(s.EveryBatch, fmt.Sprintf("Every batch takes %v.", s.Batch))
 	say(s.Batch > 0 && !s.EveryBatch, fmt.Sprintf("A batch takes up to %v.", s.Batch))
 	say(s.PerRecord > 0, fmt.Sprintf("A record takes %v.", s.PerRecord))
 	say(w.MaxRecords > 0 && !s.fanOut(), fmt.Sprintf("A read returns at most %d records.", w.MaxRecords))
 	say(isKCL, fmt.Sprintf("The processor checkpoints %s.", s.Checkpoints))
+	say(s.RetriesCheckpoints, "It tries each checkpoint until that is saved.")
+	say(s.Queue > 0, fmt.Sprintf("Up to %d records wait in a queue for the writer.", s.Queue))
 	say(isKCL, fmt.Sprintf("Workers sync every %v, pause %v after an empty read, and hold leases of %v.", w.Sync, w.Idle, w.Lease))
 	say(!w.FromStart, "They start at LATEST.")
 	say(s.fanOut(), "They use fan-out.")
@@ -31,6 +34,8 @@ func (s Scenario) String() string {
 	say(s.FixedID, "A new worker has its pod's old name.")
 	say(s.MaxBatchTime > 0, fmt.Sprintf("MaxBatchTime is %v.", s.MaxBatchTime))
 	say(s.Liveness, "A process whose liveness probe fails is replaced.")
+	say(true, fmt.Sprintf("A process gets %v to exit.", s.Grace))
+	say(s.Deploy > 0, fmt.Sprintf("At %v the process of pod 0 is replaced.", s.Deploy))
 	for i, p := range s.Pods {
 		say(true, fmt.Sprintf("Pod %d joins at %v.", i, p.Join))
 		say(p.End > 0 && p.Dies, fmt.Sprintf("Pod %d dies at %v.", i, p.End))
@@ -39,6 +44,7 @@ func (s Scenario) String() string {
 	say(s.Reshard > 0, fmt.Sprintf("At %v the stream goes to %d shards.", s.Reshard, s.ReshardTo))
 	say(s.Bug != "", fmt.Sprintf("From %v the application %s.", s.BugAt, s.Bug))
 	say(s.Bug == TooSlow, fmt.Sprintf("A record of the first shard then takes %v.", s.slowRecord()))
+	say(s.Outage.For > 0, fmt.Sprintf("From %v for %v, the database is away.", s.Outage.From, s.Outage.For))
 	for _, f := range s.Faults {
 		say(true, f.String())
 	}

@@ -16,12 +16,8 @@ type KnownBreach struct {
 // line's seed no longer shows it. So the change that mends one must delete its line, which makes
 // the check binding.
 var Known = []KnownBreach{
-	// No position is carried over for a loop, and the backoff can be longer than an orchestrator's.
-	{Check: LostByRestart, Consumer: Loop, Seed: 1993},
-	// A carried position goes back only so far, and never to before its process began.
-	{Check: LostByRestart, Situation: NeverCheckpoints, Seed: 12713},
 	// A long batch counts as a pause, and the consumer then gets twice that before it counts as not reading.
-	{Check: MissedStop, Situation: AfterALongBatch, Seed: 15555},
+	{Check: MissedStop, Situation: AfterALongBatch, Seed: 2135529},
 }
 
 // Covers reports whether a breach is of this kind.

@@ -26,6 +26,7 @@ const (
 	MissedStop  Check = "did not stop a worker that was locked out"
 	WrongStop   Check = "stopped a worker that worked or would have recovered"
 	RestartLoop Check = "stopped again for a shard that a restart had not cured"
+	KilledBatch Check = "ended a batch that moved"
 	NoFence     Check = "let a stopped worker linger"
 	Overlap     Check = "ran two workers at once"
 
@@ -37,17 +38,17 @@ const (
 	SilentLag   Check = "did not name a shard that fell behind"
 	WrongLag    Check = "understated a shard's lag"
 
-	LostByRestart Check = "lost records in a restart"
-	Rewind        Check = "sent a worker back too far"
-	NoWarning     Check = "gave no warning"
+	LostRecords Check = "lost records that are written with no guard"
+	Rewind      Check = "sent a worker back too far"
+	NoWarning   Check = "gave no warning"
 
 	ProbeHadEffect Check = "sent a probe that had an effect"
 	Leak           Check = "left a goroutine behind"
 )
 
 var checks = []Check{
-	MissedStop, WrongStop, RestartLoop, NoFence, Overlap, StaysFailed, NoCure, FalseAlarm,
-	SilentShard, SilentLag, WrongLag, LostByRestart, Rewind, NoWarning, ProbeHadEffect, Leak,
+	MissedStop, WrongStop, RestartLoop, KilledBatch, NoFence, Overlap, StaysFailed, NoCure, FalseAlarm,
+	SilentShard, SilentLag, WrongLag, LostRecords, Rewind, NoWarning, ProbeHadEffect, Leak,
 }
 
 // Situation tells apart the ways in which one check can be broken.
@@ -80,15 +81,18 @@ type Result struct {
 	Blind  map[BlindSpot]bool
 	// Recovered is set if every shard has moved in the last 20 minutes.
 	Recovered bool
-	// Lost counts the records that every reader passed over.
-	Stops, Lost int
+	// Lost counts the records that will never be written, and Twice those that were more than once.
+	Lost, Twice int
+	// Stops counts the workers that the guard has stopped, and Kills the processes that it has had ended
+	// with a worker still at it. NeedlessKills are those whose batches or writes would all have ended.
+	Stops, Kills, NeedlessKills int
 	// Unread adds up, over all shards, the time for which nobody read them.
 	Unread time.Duration
 	// Fingerprint sums up every batch, start, stop and status, each with its time.
 	Fingerprint uint64
 
-	records [][]record // by shard
-	over    bool
+	fates [][]fate // of each shard's records
+	over  bool
 }
 
 func (w *world) violate(check Check, situation Situation, how string) {
@@ -130,9 +134,6 @@ func (w *world) sample() {
 		p.checkDegraded()
 		p.checkLags()
 		p.checkWarnings()
-		if w.Liveness {
-			p.probeLiveness()
-		}
 	}
 }
 
@@ -154,7 +155,8 @@ func (p *process) readStatus() {
 
 // inHand reports whether any worker has a batch of the shard.
 func (w *world) inHand(s *shard) bool {
-	return slices.ContainsFunc(w.processes(), func(p *process) bool { return p.worker.reading(s).batches > 0 })
+	has := func(p *process) bool { return p != nil && p.worker.reading(s).batches > 0 }
+	return slices.ContainsFunc(w.pods, func(p *pod) bool { return has(p.process) || has(p.leaving) })
 }
 
 func (w *world) conclude() {
@@ -163,21 +165,7 @@ func (w *world) conclude() {
 		if w.mode == Supervised {
 			w.checkCure(s)
 		}
-		w.result.Lost += lost(s)
-		w.result.records = append(w.result.records, slices.Clone(s.records))
+		w.countRecords(s)
 	}
 	w.result.over = true
-}
-
-// lost counts the records that a later one has overtaken for good. What came before a shard
-// was first read is what LATEST means to skip.
-func lost(s *shard) (count int) {
-	overtaken := false
-	for _, r := range slices.Backward(s.records[:min(s.position, len(s.records))]) {
-		overtaken = overtaken || r.delivered
-		if overtaken && !r.delivered && r.put > s.firstRead {
-			count++
-		}
-	}
-	return count
 }

@@ -1,6 +1,6 @@
 package simulation
 
-// A restart must lose no record and replay few. Where the consumer itself skips or repeats
+// A shard that is opened in place of LATEST must not go far back. Where the consumer itself skips or repeats
 // records, the guard must warn.
 
 import (
@@ -32,7 +32,7 @@ const (
 
 // The gaps and replays that no guard could know of.
 const (
-	PeerReadNothing  BlindSpot = "a position was carried over from a peer that had the shard, and read nothing"
+	PeerReadUnseen   BlindSpot = "records came again, since a fault hid that a peer had the shard in a custom checkpointer"
 	BatchUnconfirmed BlindSpot = "a batch came again, and no call had shown that it was processed"
 )
 
@@ -53,7 +53,7 @@ func (k *worker) judgeBatch(s *shard, b kclmodel.Batch) {
 	if newest := k.met(s).newest; newest != noRecord && s.records[newest].put-arrived > farBack {
 		k.noteReplay(s, first)
 	}
-	if r.askedForLatest && arrived < k.met(s).promised {
+	if r.askedForLatest && k.goesTooFarBack(s, first) {
 		k.violate(Rewind, Always, fmt.Sprintf("%s asked for LATEST on %s, and got a record that is %v old", k.name, s.id, k.since(arrived).Round(time.Second)))
 	}
 	if first > s.reached {
@@ -73,40 +73,37 @@ func (k *worker) noteReplay(s *shard, first int) {
 	}
 }
 
-// earliestCarry returns how far back the manual lets a carried position go: MaxBatchTime before
-// where the shard was last read, or before the stop if it never was.
-func (k *worker) earliestCarry(s *shard) time.Duration {
-	from := min(k.now(), k.firstStop)
-	if s.firstRead != never {
-		from = s.caughtUpAt
-		if s.reached > 0 {
-			from = min(k.now()-k.lag(s), s.lastBatch)
-		}
+// goesTooFarBack is for the first record that a worker gets after asking for LATEST. It must not be
+// from before the consumer's first start, nor from long before what has been processed.
+func (k *worker) goesTooFarBack(s *shard, first int) bool {
+	arrived := s.records[first].put
+	if arrived < -time.Minute {
+		return true
 	}
-	if k.Consumer == CustomKCL { // nothing shows it that a peer has read on since it was stopped
-		from = min(from, k.firstStop-k.batchLimit()-2*retake)
+	if first > s.newest {
+		return false
 	}
-	return from - k.batchLimit() - max(k.Burst, k.Gap) - checkpointTimer
+	// A peer gets a batch's time to catch up, before it is taken to be at the shard's tip.
+	furthest := s.records[s.newest].put - k.batchLimit()
+	if met := k.met(s); met.newest != noRecord && k.since(met.lastRead) < k.batchLimit()+2*retake {
+		furthest = min(furthest, s.records[met.newest].put)
+	}
+	tooFar := arrived < furthest-k.batchLimit()-max(k.Burst, k.Gap)-2*retake
+	if tooFar && k.Consumer == CustomKCL && k.met(s).peerOpened && k.lastDisturbance(noFault) > arrived {
+		k.waive(PeerReadUnseen)
+		return false
+	}
+	return tooFar
 }
 
 // noteSkip is for a worker that has begun past records which nobody was given.
 func (k *worker) noteSkip(s *shard, first int) {
 	k.trace(fmt.Sprintf("%s skips %d records of %s, put from %v on", k.name, first-s.reached, s.id, s.records[s.reached].put))
-	// Once the new worker has caught up, a gap is the consumer's own.
-	if k.firstStop != never && !k.reading(s).caughtUp {
-		for n := s.reached; n < first; n++ {
-			s.records[n].skippedByRestart = s.records[n].put > min(k.firstStop, k.met(s).firstRead)
-		}
-	}
 
 	// A new application that begins at LATEST reads closed parents too, and means to skip all that is older.
 	readBefore := func(s *shard) bool { return k.met(s).readWhileDue }
 	lastSkipped := s.records[first-1].put
-	switch {
-	case k.met(s).firstRead >= lastSkipped && !slices.ContainsFunc(s.parents, readBefore):
-	case k.firstStop != never && k.met(s).peerOpened:
-		k.waive(PeerReadNothing)
-	default:
+	if k.met(s).firstRead < lastSkipped || slices.ContainsFunc(s.parents, readBefore) {
 		k.owed[skippedRecords]++
 	}
 }
@@ -132,26 +129,4 @@ func (p *process) checkWarnings() {
 		}
 	}
 	p.due = maps.Clone(p.owed)
-}
-
-// NeverCheckpoints is a fleet in which nothing tells one process how far another has got.
-const NeverCheckpoints Situation = "in a fleet that saves no checkpoint"
-
-// Compare holds a supervised run against the unguarded one.
-func (r *Result) Compare(unguarded Result, scenario Scenario) {
-	lost := 0
-	for i, records := range r.records[:min(len(r.records), len(unguarded.records))] {
-		for n, record := range records[:min(len(records), len(unguarded.records[i]))] {
-			if record.skippedByRestart && !record.delivered && unguarded.records[i][n].delivered {
-				lost++
-			}
-		}
-	}
-	breach := Breach{Check: LostByRestart, Consumer: scenario.Consumer}
-	if len(scenario.Pods) > 1 && scenario.Checkpoints == Never {
-		breach.Situation = NeverCheckpoints
-	}
-	if lost > 0 {
-		r.Broken[breach] = fmt.Sprintf("%d records that the unguarded run delivered", lost)
-	}
 }

@@ -37,7 +37,7 @@ const (
 func (w *world) noteHealth() {
 	faulty := slices.ContainsFunc(w.Faults, func(f Fault) bool { return f.From <= w.now() && w.since(f.end()) < sampleEvery })
 	for _, s := range w.shards {
-		if faulty || s.firstRead == never || w.stillFor(s) > retake && !w.inHand(s) || w.isOverdue(s) {
+		if faulty || w.Outage.holdsAt(w.now()) || s.firstRead == never || w.stillFor(s) > retake && !w.inHand(s) || w.isOverdue(s) {
 			s.pausedAt = w.now()
 		}
 		if faulty || !w.isWell(s) {
@@ -110,7 +110,7 @@ func (k *worker) busyWhileStopping() time.Duration {
 }
 
 func (p *process) waitsForAHungWorker() bool {
-	hangs := p.worker.told != never && p.worker.batches > 0
+	hangs := p.worker.told != never && (p.worker.batches > 0 || p.worker.unwritten > 0)
 	return p.stats.Waiting != "" && (hangs || p.waitsOutOfReach())
 }
 
@@ -164,5 +164,7 @@ func (w *world) untouched() bool {
 	quickProcessor := w.Batch < w.Worker.Lease/2 && w.PerRecord == 0 && (w.Bug == "" || now < w.BugAt)
 	faultBegan := slices.ContainsFunc(w.Faults, func(f Fault) bool { return now >= f.From })
 	podEnded := slices.ContainsFunc(w.Pods, func(p Pod) bool { return p.End > 0 && now >= p.End })
-	return plainWorker && quickProcessor && !faultBegan && !podEnded
+	hasBegun := func(t time.Duration) bool { return t > 0 && now >= t }
+	disturbed := hasBegun(w.Outage.From) || hasBegun(w.Spike.At) || hasBegun(w.Deploy)
+	return plainWorker && quickProcessor && !faultBegan && !podEnded && !disturbed
 }

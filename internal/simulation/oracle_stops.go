@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/kclguard/kclguard/health"
 )
 
 const (
@@ -24,7 +22,8 @@ const (
 const (
 	AsLockedOut Situation = "as locked out"
 	AsStuck     Situation = "as stuck"
-	AsHung      Situation = "as hung"
+	BesideAHang Situation = "as stuck, while another shard hung"
+	ForNoFact   Situation = "for neither a denial nor a stuck shard"
 )
 
 // AfterALongBatch is a way in which a stop comes late.
@@ -139,7 +138,7 @@ func (k *worker) hasGivenUp() bool {
 // checkFence demands that a worker ends once it was told to, unless it has to wait for something.
 func (p *process) checkFence() {
 	k := p.worker
-	if k.batches > 0 || k.calls > 0 {
+	if k.batches > 0 || k.calls > 0 || k.unwritten > 0 {
 		k.busyAt = p.now()
 	}
 	switch {
@@ -152,10 +151,12 @@ func (p *process) checkFence() {
 }
 
 // waitsOutOfReach reports whether a stopped worker still polls a custom checkpointer for a
-// parent's end, and the guard asks for a new process.
+// parent's end, and the guard asks for a new process
+// once that has gone on for as long as a batch may.
 func (p *process) waitsOutOfReach() bool {
 	k := p.worker
-	return p.Consumer == CustomKCL && k.running && k.told != never && p.since(k.lastCall) < p.Worker.Sync && !p.guard.Alive()
+	polls := p.Consumer == CustomKCL && k.running && k.told != never && p.since(k.lastCall) < p.Worker.Sync
+	return polls && (p.since(max(k.told, k.busyAt)) <= p.batchLimit()+2*sampleEvery || !p.guard.Alive())
 }
 
 // judgeStop is called as a worker is told to stop.
@@ -164,18 +165,14 @@ func (k *worker) judgeStop() {
 	if k.guard == nil || k.pod.process != k.process || k.result.over {
 		return
 	}
-	status := k.guard.Stats()
-	if status.Failure == nil {
-		return
-	}
 	k.result.Stops++
 	k.note(k.name + " is told to stop")
 
-	switch {
+	switch status := k.guard.Stats(); {
+	case status.Failure == nil || status.Failure.Symptom != "" && !status.Failure.Stuck:
+		k.violate(WrongStop, ForNoFact, status.Message)
 	case status.Failure.Stuck:
 		k.judgeStuckStop(k.shard(status.Failure.Shard), status.Message)
-	case status.Failure.Symptom == health.Hung:
-		k.judgeHungStop(k.shard(status.Failure.Shard), status.Message)
 	default:
 		k.judgeLockOut(status.Message)
 	}
@@ -186,6 +183,11 @@ func (k *worker) judgeStuckStop(s *shard, message string) {
 		k.violate(RestartLoop, AsStuck, message)
 	}
 	k.met(s).stoppedAsStuck = true
+	for _, r := range k.readings {
+		if r.batches > 0 && k.since(r.lastBack) > k.batchLimit()+slack {
+			k.violate(WrongStop, BesideAHang, message)
+		}
+	}
 
 	// A peer's batch does not count once a later reader has had the shard.
 	inHand := k.reading(s).batches > 0 || s.reader != nil && s.reader.worker.reading(s).batches > 0
@@ -196,22 +198,6 @@ func (k *worker) judgeStuckStop(s *shard, message string) {
 		k.waive(PeerAtTheStop)
 	default:
 		k.violate(WrongStop, AsStuck, "the shard was being read: "+message)
-	}
-}
-
-func (k *worker) judgeHungStop(s *shard, message string) {
-	r := k.reading(s)
-	waits := r.batches > 0 || k.calls > 0 || s.blockedBy != noRecord
-	if away := k.since(r.lastBack); !waits || away < k.batchLimit()-time.Second {
-		k.violate(WrongStop, AsHung, fmt.Sprintf("it last came back %v ago: %s", away.Round(time.Second), message))
-		return
-	}
-	if s.blockedBy == noRecord {
-		return
-	}
-	s.hangStops++
-	if s.hangStops > 1 {
-		k.violate(RestartLoop, AsHung, message)
 	}
 }
 

@@ -44,6 +44,7 @@ func NewScenario(seed uint64) Scenario {
 	if d.chance(30) {
 		s.pickMaxBatchTime(d)
 	}
+	s.pickSurroundings(d)
 	s.Length = s.calm() + s.rampUp() + 40*time.Minute
 	if s.Bug == TooSlow || s.Checkpoints == Never {
 		s.Length += 35 * time.Minute // these take longer to show
@@ -204,6 +205,29 @@ func (s *Scenario) pickMaxBatchTime(d dice) {
 	s.MaxBatchTime = min(s.MaxBatchTime, 15*time.Minute)
 }
 
+// pickSurroundings is for what makes a sound processor take its time, and for the orchestrator.
+func (s *Scenario) pickSurroundings(d dice) {
+	if d.chance(30) {
+		s.Outage = Outage{From: s.when(d), For: time.Minute + d.upTo(24*time.Minute)}
+	}
+	if d.chance(25) {
+		s.Queue = pick(d, 5, 20, 100)
+	}
+	if d.chance(15) && s.Bug != TooSlow {
+		s.Spike = Spike{At: s.when(d), Records: 50 + d.IntN(150), Takes: 2*time.Minute + d.upTo(18*time.Minute)}
+	}
+	s.RetriesCheckpoints = s.Consumer != Loop && d.chance(25)
+	if d.chance(20) {
+		s.Deploy = s.when(d)
+	}
+	s.Grace = pick(d, defaultGrace, s.graceForABatch())
+}
+
+// defaultGrace is that of Kubernetes.
+const defaultGrace = 30 * time.Second
+
+func (s *Scenario) graceForABatch() time.Duration { return s.batchLimit() + defaultGrace }
+
 // slowRecord is how long a record takes a processor that is TooSlow.
 func (s *Scenario) slowRecord() time.Duration { return time.Duration(s.Slowness * float64(s.Gap)) }
 
@@ -248,15 +272,18 @@ func (s *Scenario) pickFault(d dice) Fault {
 	return f
 }
 
-// FollowTheReadme gives the consumer the recommended settings, and its pods the manifest's liveness probe.
+// FollowTheReadme gives the consumer the recommended settings, and its pods the manifest's liveness probe
+// and grace period.
 func (s *Scenario) FollowTheReadme() {
 	s.Worker.FromStart = true
 	s.Worker.Sync = 10 * time.Second
 	s.FixedID = false
 	s.Liveness = true
 	s.MaxBatchTime = min(max(s.MaxBatchTime, 5*time.Minute, s.longestBatch()*5/4), 15*time.Minute)
+	s.Grace = s.graceForABatch()
 }
 
+// longestBatch leaves out the spike and the outage, which no user would have foreseen.
 func (s *Scenario) longestBatch() time.Duration {
 	return s.Batch + time.Duration(s.Worker.MaxRecords)*max(s.PerRecord, s.slowRecord())
 }

@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -14,11 +13,6 @@ import (
 	"github.com/kclguard/kclguard/guardtest"
 )
 
-const (
-	restartDelay = time.Minute
-	gracePeriod  = 30 * time.Second
-)
-
 // pod is a place in the fleet, which an orchestrator keeps filled with a process.
 type pod struct {
 	*world
@@ -26,26 +20,26 @@ type pod struct {
 	network *guardtest.Client
 
 	process *process // nil while none runs, or once the pod is told to leave
+	leaving *process // one that has been asked to exit, until it has
 	built   int      // workers so far
 }
 
 // process is one run of the application.
 type process struct {
 	*pod
-	began     time.Duration
-	life      context.Context // ends once the process has exited or is killed
-	terminate func()          // asks it to exit, and kills it after the grace period
-	guard     Guard           // nil in an unguarded run
-	worker    *worker         // the latest
+	began           time.Duration
+	life            context.Context // ends once the process has exited or is killed
+	askToExit, kill func()
+	guard           Guard   // nil in an unguarded run
+	worker          *worker // the latest
 
-	// firstStop is when a worker was first stopped for another to follow, or never.
-	firstStop time.Duration
 	shardsMet map[*shard]*acquaintance
 	// stats is the guard's, at the last sample.
 	stats       kclguard.Stats
 	failedSince time.Duration // or never
 	outOfAction time.Duration // when it last said that it cannot read at all
-	notAlive    int           // liveness probes in a row
+	// blamed is set if the guard has had it ended, by its liveness probe or by returning too soon.
+	blamed bool
 	// owed counts the warnings that the guard should have given, by name, and due those of the last sample.
 	owed, due map[string]uint64
 }
@@ -61,10 +55,10 @@ type acquaintance struct {
 	newest       int // the newest record that it has finished, or noRecord
 	// peerOpened is set if another process has opened it since this one last read it.
 	peerOpened bool
+	// firstPeer is when the first lease of another process that it has seen was written, or never.
+	firstPeer time.Duration
 	// lastFirsts are the first records of its last batches, the latest first.
 	lastFirsts [3]int
-	// promised is the earliest that a carried position may be until it gets a record, or never.
-	promised time.Duration
 	// stoppedAsStuck is set from a stop for the shard until anybody reads it.
 	stoppedAsStuck bool
 	// seesStill and seesBehind are since when it could have known of each without a break, or never.
@@ -73,7 +67,7 @@ type acquaintance struct {
 
 func (p *process) met(s *shard) *acquaintance {
 	if p.shardsMet[s] == nil {
-		p.shardsMet[s] = &acquaintance{firstRead: never, behindSince: never, promised: never, newest: noRecord, seesStill: never, seesBehind: never}
+		p.shardsMet[s] = &acquaintance{firstRead: never, firstPeer: never, behindSince: never, newest: noRecord, seesStill: never, seesBehind: never}
 	}
 	return p.shardsMet[s]
 }
@@ -102,28 +96,6 @@ func (w *world) processes() (running []*process) {
 	return running
 }
 
-func (p *pod) live(ctx context.Context) {
-	plan := p.Pods[p.index]
-	wanted, leave := context.WithCancel(ctx)
-	powered, cutPower := context.WithCancel(ctx)
-	defer leave()
-	defer cutPower()
-	if plan.End > 0 {
-		p.at(plan.End+p.draw(tieBreak, p.id()), func() {
-			p.locked(func() { p.process = nil })
-			if plan.Dies {
-				cutPower()
-			}
-			leave()
-			time.AfterFunc(gracePeriod, cutPower)
-		})
-	}
-	for delay := plan.Join; sleep(wanted, delay+p.draw(time.Second/4, p.id())); delay = restartDelay {
-		err := p.runProcess(wanted, powered)
-		p.trace(fmt.Sprintf("pod %d exits: %v", p.index, err))
-	}
-}
-
 func (p *pod) runProcess(wanted, powered context.Context) error {
 	ctx, askToExit := context.WithCancel(wanted)
 	life, kill := context.WithCancel(powered)
@@ -133,21 +105,21 @@ func (p *pod) runProcess(wanted, powered context.Context) error {
 		pod:         p,
 		began:       p.now(),
 		life:        life,
-		firstStop:   never,
+		askToExit:   askToExit,
+		kill:        kill,
 		failedSince: never,
 		shardsMet:   map[*shard]*acquaintance{},
 		owed:        map[string]uint64{},
-	}
-	proc.terminate = func() {
-		askToExit()
-		time.AfterFunc(gracePeriod, kill)
 	}
 	if p.mode != Unguarded {
 		proc.guard = p.subject.NewGuard(p.guardConfig())
 		defer proc.guard.Close()
 	}
 	p.locked(func() { p.process = proc })
-	defer p.locked(func() { p.process = nil })
+	if p.guardedByLiveness() {
+		go proc.probeLiveness(ctx)
+	}
+	defer p.locked(proc.noteExit)
 	return proc.consume(ctx)
 }
 
@@ -185,19 +157,5 @@ func (p *process) consume(ctx context.Context) error {
 	default:
 		build := func(watched aws.Config) (kclguard.Worker, error) { return p.newWorker(watched).forGuard(), nil }
 		return p.guard.Supervise(ctx, awsCfg, build, kclguard.SuperviseConfig{RestartOnError: p.Consumer == Loop})
-	}
-}
-
-// probeLiveness replaces a process that has failed two probes in a row.
-func (p *process) probeLiveness() {
-	if p.guard.Alive() {
-		p.notAlive = 0
-		return
-	}
-	p.notAlive++
-	if p.notAlive == 2 {
-		p.note(fmt.Sprintf("pod %d fails its liveness probe", p.index))
-		p.process = nil
-		p.terminate()
 	}
 }

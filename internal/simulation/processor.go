@@ -13,8 +13,11 @@ import (
 	"github.com/kclguard/kclguard/internal/loopmodel"
 )
 
-// checkpointTimer is the interval of OnATimer.
-const checkpointTimer = 2 * time.Minute
+const (
+	// checkpointTimer is the interval of OnATimer.
+	checkpointTimer = 2 * time.Minute
+	checkpointRetry = 5 * time.Second
+)
 
 var errBadRecord = errors.New("the database refuses the record")
 
@@ -40,13 +43,20 @@ func (k *worker) handle(b kclmodel.Batch) error {
 			return err
 		}
 		if k.checkpointIsDue(s, i == len(b.Records)-1) {
-			_ = b.Checkpoint(*r.SequenceNumber)
+			k.checkpoint(b, *r.SequenceNumber)
 		}
 	}
 	if b.Last && k.Consumer != Loop && k.Bug != NoShardEnd {
-		b.Save()
+		k.checkpoint(b, kclmodel.ShardEnd)
 	}
 	return nil
+}
+
+func (k *worker) checkpoint(b kclmodel.Batch, at string) {
+	err := b.Checkpoint(at)
+	for err != nil && k.RetriesCheckpoints && sleep(k.life, checkpointRetry) {
+		err = b.Checkpoint(at)
+	}
 }
 
 // receive notes a batch's arrival.
@@ -82,6 +92,9 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 	default:
 		first := indexOf(b.Records[0])
 		s.reached = max(s.reached, first+len(b.Records))
+		for n := range len(b.Records) {
+			s.records[first+n].holder = k.process
+		}
 		k.gotRecords = now
 		k.reading(s).askedForLatest = false
 		k.reading(s).unsavedSince = min(k.reading(s).unsavedSince, now)
@@ -104,10 +117,6 @@ func (k *worker) noteAcquaintance(s *shard, b kclmodel.Batch) {
 	met.lastRead = now
 	if len(b.Records) > 0 {
 		met.lastFirsts = [3]int{indexOf(b.Records[0]), met.lastFirsts[0], met.lastFirsts[1]}
-		met.promised = never
-	}
-	if s.reached >= len(s.records) || len(b.Records) > 0 && met.lastFirsts[0]+len(b.Records) == len(s.records) {
-		k.reading(s).caughtUp = true
 	}
 	met.peerOpened = false
 }
@@ -128,6 +137,7 @@ func (k *worker) work(s *shard, n int, firstOfBatch bool) error {
 	s.position = n
 	k.reading(s).record = n
 	takes, err := k.showBug(s, n)
+	takes += s.records[n].takes
 	k.mu.Unlock()
 
 	takes += k.PerRecord
@@ -138,7 +148,11 @@ func (k *worker) work(s *shard, n int, firstOfBatch bool) error {
 		return k.life.Err()
 	}
 	if err != nil {
+		k.locked(func() { s.records[n].holder = nil })
 		return err
+	}
+	if !k.store(s, n) {
+		return k.life.Err()
 	}
 
 	k.locked(func() {
@@ -203,6 +217,7 @@ func (k *worker) showBug(s *shard, n int) (time.Duration, error) {
 	if k.Bug == FailsAlways {
 		return 3 * time.Minute, errBadRecord
 	}
+	k.hangs = true
 	return k.Length, nil
 }
 

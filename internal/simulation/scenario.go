@@ -30,10 +30,16 @@ type Scenario struct {
 	MaxBatchTime time.Duration
 	// Liveness has the orchestrator replace a process whose liveness probe fails.
 	Liveness bool
+	// Grace is how long a process gets to exit before it is killed.
+	Grace time.Duration
+	// Deploy, unless zero, is when the first pod's process is replaced.
+	Deploy time.Duration
 
 	Stream
 	Processor
 	Faults []Fault
+	// Outage is when the application's database is away, so that every write waits.
+	Outage Outage
 	Length time.Duration
 }
 
@@ -55,12 +61,29 @@ type Stream struct {
 	IdleEvery int
 	// Burst, unless zero, is the time for which the producer saves records up.
 	Burst time.Duration
+	// Spike is one great burst on the first shard.
+	Spike Spike
 	// Backlog is how long the producer has been at work before the start.
 	Backlog time.Duration
 	// Reshard, unless zero, is when the stream goes to ReshardTo shards.
 	Reshard   time.Duration
 	ReshardTo int
 }
+
+// Spike is so many records at once. It is zero if there is none.
+type Spike struct {
+	At      time.Duration
+	Records int
+	// Takes is how long the processor needs for all of them.
+	Takes time.Duration
+}
+
+// Outage is a stretch of time. It is zero if there is none.
+type Outage struct{ From, For time.Duration }
+
+func (o Outage) end() time.Duration { return o.From + o.For }
+
+func (o Outage) holdsAt(t time.Duration) bool { return o.From <= t && t < o.end() }
 
 // Processor is what the application does with its records.
 type Processor struct {
@@ -69,6 +92,11 @@ type Processor struct {
 	Batch, PerRecord time.Duration
 	EveryBatch       bool
 	Checkpoints      Checkpoints
+	// RetriesCheckpoints has a KCL's processor try each until it is saved.
+	RetriesCheckpoints bool
+	// Queue, unless zero, is how many records can wait between the readers and a writer. A checkpoint
+	// passes a record once it is in there, and a worker that stops first empties it.
+	Queue int
 	// Bug shows on the first shard, from BugAt on.
 	Bug   Bug
 	BugAt time.Duration
@@ -137,7 +165,7 @@ func (s Scenario) batchLimit() time.Duration { return cmp.Or(s.MaxBatchTime, 15*
 
 // calm returns the time after which nothing more happens to the fleet.
 func (s Scenario) calm() time.Duration {
-	last := max(s.Reshard, s.BugAt)
+	last := max(s.Reshard, s.BugAt, s.Deploy, s.Outage.end(), s.Spike.At+s.Spike.Takes)
 	for _, f := range s.Faults {
 		last = max(last, f.end())
 	}

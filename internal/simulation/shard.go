@@ -19,6 +19,8 @@ type shard struct {
 	position int
 	// reached is the record after the newest that a processor was given.
 	reached int
+	// newest is the newest record that one has finished, or noRecord.
+	newest int
 	// blockedBy is a record on which a reader has hung or failed, until one gets past it.
 	blockedBy int
 	ended     bool   // a processor has seen its end
@@ -38,16 +40,16 @@ type shard struct {
 	readers  []*process // that of each lag
 	unwellAt time.Duration
 	pausedAt time.Duration // when it was last seen with a fault in force, or stood still for long
-	// hangStops counts the workers that were stopped for it as hung, since it last moved.
-	hangStops int
 }
 
 type record struct {
-	put       time.Duration
-	delivered bool
-	// skippedByRestart is set if a process's later worker began past the record, though
-	// it came after an earlier one had read the shard or was stopped.
-	skippedByRestart bool
+	put     time.Duration
+	takes   time.Duration // more than others, as a part of the spike
+	written int           // times
+	// holder has it in a batch or in its queue, or had it when it died.
+	holder *process
+	// excuse is why no guard could have kept it, if a reader was to begin past it.
+	excuse BlindSpot
 }
 
 func (s *shard) closed() bool { return len(s.children) > 0 }
@@ -61,13 +63,12 @@ func (s *shard) waits() bool {
 func (s *shard) move(now time.Duration) {
 	if s.blockedBy == noRecord {
 		s.movedAt = now
-		s.hangStops = 0
 	}
 }
 
-// finish notes that a processor has dealt with a record.
+// finish notes that a processor has written a record, or has put it in its queue.
 func (s *shard) finish(n int, now time.Duration) {
-	s.records[n].delivered = true
+	s.newest = max(s.newest, n)
 	s.position = n + 1
 	if n >= s.blockedBy {
 		s.blockedBy = noRecord

@@ -17,8 +17,8 @@ func (r Result) String() string {
 		breaches = append(breaches, breach.String())
 	}
 	slices.Sort(breaches)
-	return fmt.Sprintf("fingerprint %016x, recovered %v, %d stops, %d lost, %v unread, broken %q",
-		r.Fingerprint, r.Recovered, r.Stops, r.Lost, r.Unread.Round(time.Minute), breaches)
+	return fmt.Sprintf("fingerprint %016x, recovered %v, %d stops, %d kills, %d lost, %d twice, %v unread, broken %q, waived %q",
+		r.Fingerprint, r.Recovered, r.Stops, r.Kills, r.Lost, r.Twice, r.Unread.Round(time.Minute), breaches, slices.Sorted(maps.Keys(r.Blind)))
 }
 
 // tally is the seeds of a sweep.
@@ -77,7 +77,11 @@ func (t tally) String() string {
 		sound.figure(fmt.Sprintf("Scenarios that recovered, of the %d with a sound set-up", len(sound)), runsThat(func(r Result) bool { return r.Recovered })),
 		sound.figure("Hours for which their shards were unread", func(r Result) float64 { return r.Unread.Hours() }),
 		t.figure("Scenarios that lost a record", runsThat(func(r Result) bool { return r.Lost > 0 })),
+		t.figure("Records that were never written", func(r Result) float64 { return float64(r.Lost) }),
+		t.figure("Records that were written twice", func(r Result) float64 { return float64(r.Twice) }),
 		t.count("Stops", func(r Result) float64 { return float64(r.Stops) }),
+		t.count("Kills", func(r Result) float64 { return float64(r.Kills) }),
+		t.count("  of a batch that would have ended", func(r Result) float64 { return float64(r.NeedlessKills) }),
 		"Runs in which the guard\t\t\t",
 	}
 	rows = append(rows, t.breaches()...)

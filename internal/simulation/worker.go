@@ -21,11 +21,15 @@ type worker struct {
 	aws  aws.Config
 
 	running, stopped bool
+	hangs            bool          // for good, in one of its batches
 	told             time.Duration // to stop, or never
 	readings         map[*shard]*reading
 
+	queue     chan queued
+	unwritten int // records that have been sent to it
+
 	batches, calls int // under way
-	// busyAt is when it was last seen with a batch or a call under way, which Shutdown has to wait for.
+	// busyAt is when it was last seen with a batch, a write or a call under way, which Shutdown has to wait for.
 	busyAt     time.Duration
 	lastCall   time.Duration
 	lastBatch  time.Duration // when it last got one, or was last at work on one
@@ -51,7 +55,6 @@ type reading struct {
 	// doubled is set from a second reader's batch until the next one that comes alone.
 	doubled       bool
 	busySince     time.Duration // without a break, if it has a batch
-	caughtUp      bool          // it has had the shard's newest record, or found none
 	sawCheckpoint bool          // on the lease
 	// lastBack is when the worker last got a batch, or saved a checkpoint that a guard can see.
 	lastBack  time.Duration
@@ -91,11 +94,12 @@ func (p *process) newWorker(awsCfg aws.Config) *worker {
 	if !p.FixedID {
 		k.name += fmt.Sprintf("-%d", p.built)
 	}
-	if old := p.worker; old != nil {
-		if old.running {
-			p.violate(Overlap, Always, old.name+" still ran when its successor was built")
-		}
-		p.firstStop = min(p.firstStop, old.told)
+	if old := p.worker; old != nil && old.running {
+		p.violate(Overlap, Always, old.name+" still ran when its successor was built")
+	}
+	if p.Queue > 0 {
+		k.queue = make(chan queued, p.Queue)
+		go k.runWriter()
 	}
 	k.aws = k.watchCalls(awsCfg)
 	if p.Consumer != Loop {
@@ -146,12 +150,14 @@ func (k *worker) Start() error {
 func (k *worker) Shutdown() {
 	k.locked(k.judgeStop)
 	k.kcl.Shutdown()
+	k.flush()
 	k.locked(k.noteEnd)
 }
 
 func (k *worker) runLoop(ctx context.Context) error {
 	k.locked(func() { k.noteStart(nil) })
 	defer k.locked(k.noteEnd)
+	defer k.flush()
 	defer context.AfterFunc(ctx, func() { k.locked(k.judgeStop) })()
 	return k.subject.RunLoop(ctx, k.aws, loopmodel.Config{
 		Stream:     k.Worker.Stream,
@@ -189,15 +195,8 @@ func (k *worker) idleFor() time.Duration {
 	return k.since(k.lastBatch)
 }
 
-// doesNoWork reports whether the worker has had no new batch for a while, and any in hand is overdue.
-func (k *worker) doesNoWork() bool {
-	for s, r := range k.readings {
-		if r.batches > 0 && !k.isOverdue(s) {
-			return false
-		}
-	}
-	return k.since(k.lastBatch) >= threshold-slack
-}
+// doesNoWork reports whether the worker has no batch in hand, and has had none for a while.
+func (k *worker) doesNoWork() bool { return k.idleFor() >= threshold-slack }
 
 // starvedFor returns how long the worker has had no record.
 func (k *worker) starvedFor() time.Duration {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -83,6 +84,9 @@ func (w *world) run() {
 	ctx, end := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { w.produce(ctx) })
+	if w.Spike.Records > 0 {
+		w.at(w.Spike.At+time.Second/4, func() { w.locked(w.putSpike) })
+	}
 	time.Sleep(time.Until(w.start))
 	for i := range w.Pods {
 		p := w.newPod(i)
@@ -107,7 +111,7 @@ func (w *world) findShards() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, listed := range out.Shards[len(w.shards):] {
-		s := &shard{id: *listed.ShardId, movedAt: max(0, w.now()), firstRead: never, blockedBy: noRecord}
+		s := &shard{id: *listed.ShardId, movedAt: max(0, w.now()), firstRead: never, newest: noRecord, blockedBy: noRecord}
 		for _, id := range []*string{listed.ParentShardId, listed.AdjacentParentShardId} {
 			if id != nil {
 				parent := w.shard(*id)
@@ -145,10 +149,21 @@ func (w *world) put(count int) {
 			continue
 		}
 		for range count {
-			must(w.account.PutTo(awstest.Stream, s.id, strconv.Itoa(len(s.records))))
-			s.records = append(s.records, record{put: w.now()})
+			w.putOne(s, 0)
 		}
 	}
+}
+
+func (w *world) putSpike() {
+	open := w.shards[slices.IndexFunc(w.shards, func(s *shard) bool { return !s.closed() })]
+	for range w.Spike.Records {
+		w.putOne(open, w.Spike.Takes/time.Duration(w.Spike.Records))
+	}
+}
+
+func (w *world) putOne(s *shard, takes time.Duration) {
+	must(w.account.PutTo(awstest.Stream, s.id, strconv.Itoa(len(s.records))))
+	s.records = append(s.records, record{put: w.now(), takes: takes})
 }
 
 // sleep reports whether all of d has passed before ctx ended.

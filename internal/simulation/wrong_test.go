@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,6 +54,11 @@ func hiding(symptom health.Symptom) newGuard {
 			s.State = health.Running
 		}
 	})
+}
+
+// hidingRepeats leaves out the shards that are opened again and again.
+func hidingRepeats(s *kclguard.Stats) {
+	s.Problems = slices.DeleteFunc(s.Problems, func(p health.Problem) bool { return strings.Contains(p.Message, "opened again and again") })
 }
 
 // blameAnotherShard leaves the state degraded.
@@ -122,6 +128,32 @@ func openCarriedShardsAt(position types.ShardIteratorType) func(*supervision) {
 		s.aws = sdkconfig.With(s.aws, func(stack *middleware.Stack) error { return stack.Serialize.Add(replace, middleware.Before) })
 	}
 }
+
+// impatient stops its worker for a hang.
+type impatient struct{ simulation.Guard }
+
+func newImpatient(cfg kclguard.Config) simulation.Guard { return impatient{simulation.NewGuard(cfg)} }
+
+func (g impatient) Supervise(ctx context.Context, awsCfg aws.Config, build simulation.NewWorker, cfg kclguard.SuperviseConfig) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for ctx.Err() == nil {
+			if slices.ContainsFunc(g.Stats().Problems, func(p health.Problem) bool { return p.Symptom == health.Hung }) {
+				stop()
+			}
+			<-time.After(time.Minute)
+		}
+	}()
+	return g.Guard.Supervise(ctx, awsCfg, build, cfg)
+}
+
+// hasty fails its liveness probe as soon as it waits for a worker.
+type hasty struct{ simulation.Guard }
+
+func newHasty(cfg kclguard.Config) simulation.Guard { return hasty{simulation.NewGuard(cfg)} }
+
+func (g hasty) Alive() bool { return !strings.Contains(g.Stats().Waiting, "old worker") }
 
 // forgetful gives each worker a new guard, which knows of no earlier restart.
 type forgetful struct {
