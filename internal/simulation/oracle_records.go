@@ -80,7 +80,7 @@ func (k *worker) goesTooFarBack(s *shard, first int) bool {
 	if arrived < -time.Minute {
 		return true
 	}
-	if first > s.newest {
+	if first > s.newest || slices.Contains(k.met(s).lastFirsts[:], first) && first > 0 { // a last batch may come again
 		return false
 	}
 	// A peer gets a batch's time to catch up, before it is taken to be at the shard's tip.

@@ -67,7 +67,7 @@ func (k *worker) whyUnknown(s *shard, put time.Duration) BlindSpot {
 	switch {
 	case put < k.began && met.firstRead > put && (k.Consumer != KCL || put < k.earliestFromALease(s)):
 		return NewProcess
-	case len(k.Pods) > 1 && met.peerOpened && k.since(put) > k.batchLimit():
+	case len(k.Pods) > 1 && (met.peerOpened || met.firstRead == never && s.reader != nil) && k.since(put) > k.batchLimit():
 		return PeerWasBehind
 	default:
 		return ""
