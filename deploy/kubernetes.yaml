@@ -36,7 +36,8 @@ spec:
         prometheus.io/port: "8081"
     spec:
       serviceAccountName: orders-consumer
-      terminationGracePeriodSeconds: 30 # keep it above Config.ShutdownTimeout
+      # Keep it above Config.MaxBatchTime. A batch that is cut short is processed twice.
+      terminationGracePeriodSeconds: 330
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -62,6 +63,8 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 10
             failureThreshold: 1
+          # It passes through a lock-out and a hang. It fails if a worker that the guard has
+          # stopped neither ends nor moves for MaxBatchTime.
           livenessProbe:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 15

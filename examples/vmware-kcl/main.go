@@ -68,7 +68,7 @@ func run() error {
 		LeaseTable:    *app,
 		Probe:         true,
 		StopWhenStuck: true,
-		MaxBatchTime:  5 * time.Minute,
+		MaxBatchTime:  5 * time.Minute, // a longer batch is reported as hung
 		Profile:       detector.Profile{ShardSyncInterval: shardSync},
 	})
 	if err != nil {
@@ -92,7 +92,7 @@ func run() error {
 // newWorker builds the KCL's config too, since each worker needs an ID that no other has had.
 func newWorker(awsCfg aws.Config, pod string, monitoring startedOnce) kclguard.Worker {
 	kclCfg := kclconfig.NewKinesisClientLibConfig(*app, *stream, awsCfg.Region, pod+"-"+rand.Text()[:8]).
-		WithInitialPositionInStream(kclconfig.TRIM_HORIZON). // LATEST skips records, as after a reshard
+		WithInitialPositionInStream(kclconfig.TRIM_HORIZON). // safer than LATEST
 		WithShardSyncIntervalMillis(int(shardSync.Milliseconds())).
 		WithMonitoringService(monitoring).
 		WithLogger(kclLog)
