@@ -98,9 +98,6 @@ func (c *company) LastLook() (_ time.Time, worthwhile bool) {
 // HasRival reports whether an earlier reader may still be at work.
 func (c *company) HasRival() bool { return c.rival.goroutine != 0 }
 
-// HasLaggard reports whether an earlier reader was still there at the last look, whoever has got past its batch.
-func (c *company) HasLaggard() bool { return c.laggard.goroutine != 0 }
-
 // Laggard returns when an earlier reader got a batch that no other has got past since, and when it
 // was last found to be still there. Both are zero if there is no such reader.
 func (s *Shard) Laggard() (lastBack, foundAt time.Time) {

@@ -34,7 +34,8 @@ func (r *Rule) stopMayNotEnd(stuck *shard) bool {
 	becameStuck := stuck.neglected.Add(r.cfg.Times.ResetGap())
 	for _, s := range r.shards {
 		unproven := r.leases.HasBatchInHand(s.Shard) && s.LastBack().Before(becameStuck)
-		if unproven || s.finding == Hung || s.HasLaggard() {
+		earlierReader, _ := s.Laggard()
+		if unproven || s.finding == Hung || !earlierReader.IsZero() {
 			return true
 		}
 	}
