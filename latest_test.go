@@ -308,6 +308,25 @@ func TestChildrenBeginWhereTheirParentEnded(t *testing.T) {
 	}
 }
 
+func TestANewProcessReadsAllThatFollowsAParentsCheckpoint(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(1)
+		r.backend.Put(awstest.Stream, "saved")
+		earlier := awstest.NewKCL(t, r.aws, "earlier")
+		earlier.Lease = time.Minute
+		earlier.Open(0)
+		r.backend.Reshard(awstest.Stream, 2)
+		r.backend.Put(awstest.Stream, "of a child")
+		pass(3 * time.Hour)
+
+		a := r.superviseModel(kclmodel.Config{})
+		pass(10 * time.Minute)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		assert.Equal(t, map[string]bool{"of a child": true}, a.got)
+	})
+}
+
 func TestTheVeryFirstStartSkipsWhatClosedShardsAndTheirChildrenHold(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onBackend(1)

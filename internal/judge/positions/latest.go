@@ -87,21 +87,27 @@ func (s *Shard) againFrom(b batch) fact.Position {
 	return fact.After(s.givenTwice)
 }
 
-// beginning is from when on the consumer is known to want a shard's records: since this process began,
-// or since an earlier one had the shard, or from where its parent was read.
+// beginning is from when on the consumer is known to want a shard's records: since this process began, or
+// since an earlier one had the shard or its parent, or from where this one has read that parent.
 func (t *Stream) beginning(s *Shard, peers Peers, now time.Time) time.Time {
+	firstPeer, _ := peers(s)
 	began := cmp.Or(t.began, now)
 	from := began
-	if first, _ := peers(s); !first.IsZero() {
-		from = timing.Earlier(from, timing.Later(first.Add(-timing.PeersLag), began.Add(-t.times.Rewind())))
-	}
 	for _, parent := range s.parents {
 		if parent.AtFixedPlace() {
 			return beforeAnyRecord
 		}
-		from = timing.Earlier(from, t.beginning(parent, peers, now))
+		if parent.WasOpened() {
+			from = timing.Earlier(from, parent.openedAt.Timestamp)
+		}
+		withParent, _ := peers(parent)
+		firstPeer = timing.Earlier(firstPeer, withParent)
 	}
-	return from
+	if firstPeer.IsZero() {
+		return from
+	}
+	earlierProcess := timing.Later(firstPeer.Add(-timing.PeersLag), began.Add(-t.times.Rewind()))
+	return timing.Earlier(from, earlierProcess)
 }
 
 // limit is the one bound on going back, for a consumer that may never save a checkpoint: a batch's time
