@@ -81,9 +81,9 @@ func (c *SuperviseConfig) resolve() error {
 // Two workers never run at once: Supervise waits for the old one, however long that takes. If it
 // shows no move for [Config.MaxBatchTime], [Liveness] fails.
 //
-// Supervise returns an error if a worker panics. It also returns the error of
-// a worker that gives up for another reason than a denial, unless the state is failed,
-// RestartOnError is set, or a peer has just created the lease table: then it tries again.
+// Supervise returns an error if a worker panics. It also returns the error of a worker that gives
+// up for another reason than a denial, unless the state is failed, RestartOnError is set, or a
+// peer has just created the lease table: then it tries again.
 func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func(aws.Config) (Worker, error), cfg SuperviseConfig) error {
 	if newWorker == nil {
 		return errors.New("kclguard: newWorker is nil")

@@ -126,7 +126,7 @@ func (j *Judge) Carry(call fact.Call, id string) []fact.Position {
 		return nil
 	}
 	s := j.stream.Track(id)
-	if !j.leases.LacksCheckpoint(s, j.worker.tenure.IsRestart()) {
+	if !j.leases.MayCarry(s, j.worker.tenure.IsRestart()) {
 		return nil
 	}
 	return j.stream.LeftOff(s, j.leases.Peers, j.Clock.Now())

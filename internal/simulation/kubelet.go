@@ -71,7 +71,7 @@ func (p *process) probeLiveness(ctx context.Context) {
 
 // noteExit is called as the process's main function returns.
 func (p *process) noteExit() {
-	p.pod.process = nil
+	p.process = nil
 	p.leaving = nil
 	k := p.worker
 	if k != nil && k.running && p.life.Err() == nil && !p.blamed {

@@ -41,6 +41,7 @@ type Book struct {
 	mixed bool // leases were written to two tables, so they are not one worker's
 
 	standby
+	contentment
 	rows
 }
 

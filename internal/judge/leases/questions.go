@@ -7,7 +7,6 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
 // SawTable reports whether the guard has seen any call to the consumer's tables.
@@ -141,27 +140,6 @@ func (b *Book) IsPeers(s *positions.Shard) bool {
 	return l.claim == peers || l.hold == away && b.PeerHas(s)
 }
 
-// Peers returns when another process was first and last seen to have the shard. Its renewals of the
-// lease show that. With no lease in sight, a peer is taken to have what this process leaves alone.
-func (b *Book) Peers(s *positions.Shard) (first, last time.Time) {
-	l := b.of(s)
-	switch {
-	case !l.peerUntil.IsZero():
-		return b.renewalOf(l, l.firstPeerUntil), b.renewalOf(l, l.peerUntil)
-	case b.KnowsWorker():
-		return time.Time{}, time.Time{}
-	case b.cfg.NoLeases && s.WasOpened():
-		return time.Time{}, b.stoodBy
-	default:
-		return time.Time{}, timing.Later(b.stoodBy, b.lastContent)
-	}
-}
-
-// renewalOf returns when a peer wrote a lease's timeout.
-func (b *Book) renewalOf(l *lease, timeout time.Time) time.Time {
-	return timing.Earlier(timeout.Add(-b.leaseTime), l.lastSeen)
-}
-
 // SeesCheckpoints reports whether the guard would see the worker save a checkpoint.
 func (b *Book) SeesCheckpoints() bool { return b.KnowsWorker() || b.keepsCheckpoints }
 
@@ -182,21 +160,6 @@ func (b *Book) HeldUntil(s *positions.Shard) (_ time.Time, known bool) {
 
 // hasCheckpoint reports whether the shard's lease was last seen with one.
 func (b *Book) hasCheckpoint(s *positions.Shard) bool { return b.of(s).item.Checkpoint != "" }
-
-// MayLackCheckpoint reports whether the consumer is a KCL, and no lease has shown a checkpoint for the shard.
-func (b *Book) MayLackCheckpoint(s *positions.Shard) bool {
-	return !b.cfg.NoLeases && !b.hasCheckpoint(s)
-}
-
-// LacksCheckpoint reports whether a worker that opens the shard at LATEST does so for want of a
-// checkpoint. A KCL has no other reason to, and its lease tells it from the application. A loop may mean
-// to skip records, unless it carries on from an earlier worker or from the shard's parent.
-func (b *Book) LacksCheckpoint(s *positions.Shard, isRestart bool) bool {
-	if b.cfg.NoLeases {
-		return !s.WasReadByWorker() && (isRestart || s.AnyParent((*positions.Shard).WasOpened))
-	}
-	return b.AreOutOfSight() || b.of(s).hold.hasLease() && !b.hasCheckpoint(s)
-}
 
 // LastCall is the worker's last call about the shard.
 func (b *Book) LastCall(s *positions.Shard) time.Time { return b.of(s).lastCall }

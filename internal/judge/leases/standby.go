@@ -7,32 +7,17 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/positions"
 )
 
 type standby struct {
 	declared    bool
 	lastStandby time.Time // the last sign of the present worker's being one
 	stoodBy     time.Time // the same, of any worker
-
-	// A worker is content once it has long met no error, and has taken no further shard.
-	lastUnrest, lastContent time.Time
 }
 
 func (b *Book) standBy(now time.Time) {
 	b.lastStandby = now
 	b.stoodBy = now
-}
-
-// observeUnrest takes in any call. S may be nil.
-func (b *Book) observeUnrest(s *positions.Shard, o *fact.Observation, now time.Time) {
-	takesShard := s != nil && o.Event == fact.ShardOpened && !b.Reads(s, now)
-	switch {
-	case takesShard || o.Outcome.Troubled() || b.lastUnrest.IsZero():
-		b.lastUnrest = now
-	case now.Sub(b.lastUnrest) > b.cfg.Times.ResetGap():
-		b.lastContent = now
-	}
 }
 
 // sharesShardsOut reports whether a call to the consumer's tables is of the kind by which harlow's
