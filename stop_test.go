@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -137,6 +138,31 @@ func TestTheFenceLetsABatchReadTheApplicationsTable(t *testing.T) {
 		r.lockOut()
 		require.NoError(t, <-lookUps)
 	}, func(c *kclguard.Config) { c.LeaseTable = "" })
+}
+
+func TestTheFenceLetsAKCLsReaderRenewItsSubscription(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(2)
+		subscribe := func(shard int) error {
+			out, err := awstest.NewClients(r.Wrap(r.aws)).Kinesis.SubscribeToShard(t.Context(), &kinesis.SubscribeToShardInput{
+				ConsumerARN:      aws.String(awstest.ConsumerARN),
+				ShardId:          aws.String(awstest.ShardID(shard)),
+				StartingPosition: &types.StartingPosition{Type: types.ShardIteratorTypeTrimHorizon},
+			})
+			if err != nil {
+				return err
+			}
+			return out.GetStream().Close()
+		}
+		run := r.run(&worker{shutdown: func() {
+			<-time.After(6 * time.Minute)
+			assert.NoError(t, subscribe(0))
+			assert.ErrorContains(t, subscribe(1), "told to stop")
+		}})
+		k.Take(0)
+		require.NoError(t, subscribe(0))
+		require.NoError(t, run.stop())
+	})
 }
 
 func TestAChildThatWaitsForAPeersParentHoldsNoDeployUp(t *testing.T) {

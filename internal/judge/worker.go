@@ -93,11 +93,17 @@ func (j *Judge) HasMovingBatch() bool {
 func (j *Judge) IsForNewWork(call fact.Call, shard string) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if call.Service == fact.Kinesis {
-		// A failed listing would only send the Go KCL to sleep.
-		return j.Owns(call) && call.IsStreamRead() && call.Operation != "ListShards"
+	s := j.stream.Find(shard)
+	switch call.Operation {
+	case fact.GetShardIterator, fact.GetRecords:
+		return j.Owns(call)
+	case fact.SubscribeToShard:
+		return j.Owns(call) && !j.leases.MaySubscribeOnItsWayOut(s)
+	case fact.GetItem:
+		return shard != "" && j.leases.IsLookAtAnother(call.Name, s)
+	default:
+		return false
 	}
-	return shard != "" && j.leases.IsLookAtAnother(call, j.stream.Find(shard))
 }
 
 // Close ends the timer and the verdicts. It is idempotent.

@@ -74,10 +74,16 @@ func (b *Book) HasBatchInHand(s *positions.Shard) bool {
 	return s.InBatch() && b.Holds(s) || b.MayBeInBatch(s)
 }
 
-// IsLookAtAnother reports whether a call reads the lease of a shard that the worker has no reader for,
-// as a child does that waits for its parent. The Go KCL also reads a lease to renew it. S may be nil.
-func (b *Book) IsLookAtAnother(call fact.Call, s *positions.Shard) bool {
-	return call.Operation == fact.GetItem && call.Name == b.Table() && !b.mixed && !b.Holds(s)
+// IsLookAtAnother reports whether reading the shard's item in that table is a look at a lease that the worker has
+// no reader for, as by a child that waits for its parent. The Go KCL also reads a lease to renew it. S may be nil.
+func (b *Book) IsLookAtAnother(table string, s *positions.Shard) bool {
+	return table == b.Table() && !b.mixed && !b.Holds(s)
+}
+
+// MaySubscribeOnItsWayOut reports whether the shard's reader is a KCL's. After a long batch, that may renew its
+// subscription before it notices a stop. If it cannot, its processor never gets to flush. S may be nil.
+func (b *Book) MaySubscribeOnItsWayOut(s *positions.Shard) bool {
+	return b.Holds(s) || b.of(s).hold == unleased && !b.cfg.NoLeases
 }
 
 // allTraced is false if some reads cannot be traced to their shard, and so may be of any.
