@@ -64,6 +64,9 @@ func (p *process) probeLiveness(ctx context.Context) {
 	}
 	p.locked(func() {
 		p.note(fmt.Sprintf("pod %d fails its liveness probe", p.index))
+		if p.worker.running {
+			p.result.FailedProbes++
+		}
 		p.judgeKill()
 		p.terminate()
 	})

@@ -86,6 +86,8 @@ type Result struct {
 	// Stops counts the workers that the guard has stopped, and Kills the processes that it has had ended
 	// with a worker still at it. NeedlessKills are those whose batches or writes would all have ended.
 	Stops, Kills, NeedlessKills int
+	// FailedProbes counts the kills by the liveness probe. The others are of a Run or Supervise that has stopped waiting.
+	FailedProbes int
 	// Unread adds up, over all shards, the time for which nobody read them.
 	Unread time.Duration
 	// Fingerprint sums up every batch, start, stop and status, each with its time.

@@ -143,7 +143,12 @@ func (p *process) names(s *shard) bool {
 		return true
 	}
 	// A status lists only so many problems. The rest are in the shards' rows.
-	return len(p.stats.MoreProblems) > 0 && p.row(s).State == health.ShardUnread
+	if len(p.stats.MoreProblems) == 0 {
+		return false
+	}
+	row := p.row(s)
+	hung := p.stats.MoreProblems[string(health.Hung)] > 0 && row.LagSeconds != nil && *row.LagSeconds > p.batchLimit().Seconds()
+	return hung || row.State == health.ShardUnread
 }
 
 func (p *process) row(s *shard) health.Shard {

@@ -183,6 +183,7 @@ func (k *worker) judgeStuckStop(s *shard, message string) {
 		k.violate(RestartLoop, AsStuck, message)
 	}
 	k.met(s).stoppedAsStuck = true
+	s.unwellAt = k.now() // unless the stop is wrong, which is said below
 	for _, r := range k.readings {
 		if r.batches > 0 && k.since(r.lastBack) > k.batchLimit()+slack {
 			k.violate(WrongStop, BesideAHang, message)

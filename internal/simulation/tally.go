@@ -81,6 +81,7 @@ func (t tally) String() string {
 		t.figure("Records that were written twice", func(r Result) float64 { return float64(r.Twice) }),
 		t.count("Stops", func(r Result) float64 { return float64(r.Stops) }),
 		t.count("Kills", func(r Result) float64 { return float64(r.Kills) }),
+		t.count("  by the liveness probe", func(r Result) float64 { return float64(r.FailedProbes) }),
 		t.count("  of a batch that would have ended", func(r Result) float64 { return float64(r.NeedlessKills) }),
 		"Runs in which the guard\t\t\t",
 	}
