@@ -37,6 +37,7 @@ const (
 	QuietShard    BlindSpot = "KMS denied some subscriptions, and may have allowed one on an idle shard"
 	PartialDenial BlindSpot = "a denial of some calls looked like one of all"
 	PeerAtTheStop BlindSpot = "a peer took a stuck shard within 2 s of the stop"
+	PeerUnleased  BlindSpot = "a peer still had a batch of a stuck shard, long after its lease had run out"
 )
 
 // need is how much a consumer depends on an operation.
@@ -197,6 +198,8 @@ func (k *worker) judgeStuckStop(s *shard, message string) {
 	case s.ended || !working || s.blockedBy != noRecord:
 	case k.since(s.resumed) <= 2*time.Second:
 		k.waive(PeerAtTheStop)
+	case s.reader != k.process && k.since(s.reader.worker.reading(s).lastLease) > k.Worker.Lease+threshold:
+		k.waive(PeerUnleased)
 	default:
 		k.violate(WrongStop, AsStuck, "the shard was being read: "+message)
 	}
