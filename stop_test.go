@@ -126,18 +126,26 @@ func TestRenewingALeaseOrRepeatingACheckpointIsNoMove(t *testing.T) {
 	}, probing, shortBatches)
 }
 
-func TestTheFenceLetsABatchReadTheApplicationsTable(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		lookUps := make(chan error, 1)
-		r.supervise(kclguard.SuperviseConfig{MinBackoff: time.Hour}, func(_ int32, c awstest.Clients) *worker {
-			return &worker{shutdown: func() {
-				<-time.After(time.Minute)
-				lookUps <- c.On("invoices").Call(t.Context(), "GetItem")
-			}}
-		})
-		r.lockOut()
-		require.NoError(t, <-lookUps)
-	}, func(c *kclguard.Config) { c.LeaseTable = "" })
+func TestTheFenceLetsABatchReadItsTables(t *testing.T) {
+	for name, tc := range map[string]struct {
+		table string
+		edit  func(*kclguard.Config)
+	}{
+		"the application's, with no lease table named": {"invoices", customCheckpointer},
+		"that of a loop's checkpoints":                 {awstest.LeaseTable, generic},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			lookUps := make(chan error, 1)
+			r.supervise(kclguard.SuperviseConfig{MinBackoff: time.Hour}, func(_ int32, c awstest.Clients) *worker {
+				return &worker{shutdown: func() {
+					<-time.After(time.Minute)
+					lookUps <- c.On(tc.table).Call(t.Context(), "GetItem")
+				}}
+			})
+			r.lockOut()
+			require.NoError(t, <-lookUps)
+		}, tc.edit)
+	}
 }
 
 func TestTheFenceLetsAKCLsReaderRenewItsSubscription(t *testing.T) {

@@ -98,7 +98,9 @@ func (j *Judge) IsForNewWork(call fact.Call, shard string) bool {
 	case fact.GetShardIterator, fact.GetRecords:
 		return j.Owns(call)
 	case fact.SubscribeToShard:
-		return j.Owns(call) && !j.leases.MaySubscribeOnItsWayOut(s)
+		// After a long batch, a KCL may renew its subscription before it notices the stop. If it
+		// cannot, its processor never gets to flush.
+		return j.Owns(call) && !j.leases.HasKCLReader(s)
 	case fact.GetItem:
 		return shard != "" && j.leases.IsLookAtAnother(call.Name, s)
 	default:

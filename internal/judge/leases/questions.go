@@ -74,15 +74,15 @@ func (b *Book) HasBatchInHand(s *positions.Shard) bool {
 	return s.InBatch() && b.Holds(s) || b.MayBeInBatch(s)
 }
 
-// IsLookAtAnother reports whether reading the shard's item in that table is a look at a lease that the worker has
-// no reader for, as by a child that waits for its parent. The Go KCL also reads a lease to renew it. S may be nil.
+// IsLookAtAnother reports whether reading the shard's item in that table is a KCL's look at a lease that it has
+// no reader for, as by a child that waits for its parent. It also reads a lease to renew it. S may be nil.
 func (b *Book) IsLookAtAnother(table string, s *positions.Shard) bool {
-	return table == b.Table() && !b.mixed && !b.Holds(s)
+	return table == b.Table() && !b.cfg.NoLeases && !b.mixed && !b.HasKCLReader(s)
 }
 
-// MaySubscribeOnItsWayOut reports whether the shard's reader is a KCL's. After a long batch, that may renew its
-// subscription before it notices a stop. If it cannot, its processor never gets to flush. S may be nil.
-func (b *Book) MaySubscribeOnItsWayOut(s *positions.Shard) bool {
+// HasKCLReader reports whether the consumer is a KCL, and nothing has shown that its reader of the shard has
+// ended. S may be nil.
+func (b *Book) HasKCLReader(s *positions.Shard) bool {
 	return b.Holds(s) || b.of(s).hold == unleased && !b.cfg.NoLeases
 }
 
