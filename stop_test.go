@@ -162,14 +162,17 @@ func TestTheFenceLetsAKCLsReaderRenewItsSubscription(t *testing.T) {
 			}
 			return out.GetStream().Close()
 		}
+		var toItsOwn, toAnother error
 		run := r.run(&worker{shutdown: func() {
 			<-time.After(6 * time.Minute)
-			assert.NoError(t, subscribe(0))
-			assert.ErrorContains(t, subscribe(1), "told to stop")
+			toItsOwn = subscribe(0)
+			toAnother = subscribe(1)
 		}})
 		k.Take(0)
 		require.NoError(t, subscribe(0))
 		require.NoError(t, run.stop())
+		require.NoError(t, toItsOwn)
+		require.ErrorContains(t, toAnother, "told to stop")
 	})
 }
 
