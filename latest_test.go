@@ -205,10 +205,10 @@ func TestAWorkerThatCannotListLeavesNoGap(t *testing.T) {
 	})
 }
 
-// refusing has Kinesis refuse some types of position, as a stream that was created again does old sequence numbers.
-func refusing(next aws.HTTPClient, positions ...string) aws.HTTPClient {
+// refusing applies a rule to the openings at some types of position.
+func refusing(next aws.HTTPClient, rule guardtest.Rule, positions ...string) aws.HTTPClient {
 	refusal := guardtest.NewClient(next)
-	refusal.Deny(guardtest.Rule{Code: "InvalidArgumentException"})
+	refusal.Deny(rule)
 	return awstest.HTTP(func(req *http.Request) (*http.Response, error) {
 		body, err := io.ReadAll(req.Body)
 		if err != nil {
@@ -234,7 +234,7 @@ func TestAWorkerNeverLearnsThatACarriedPositionWasRefused(t *testing.T) {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.onBackend(1)
 			r.feed(time.Minute, 1)
-			r.aws = awstest.Config(refusing(r.iam, tc.refused...))
+			r.aws = awstest.Config(refusing(r.iam, guardtest.Rule{Code: "InvalidArgumentException"}, tc.refused...))
 			w := r.superviseByHand()
 			w.ageAtLatest()
 			allow := r.iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}, Status: 500})
@@ -246,6 +246,29 @@ func TestAWorkerNeverLearnsThatACarriedPositionWasRefused(t *testing.T) {
 			assert.Equal(t, tc.carried != "", r.log.count(`"position":"`+tc.carried) > 0)
 		})
 	}
+}
+
+func TestATimeThatIsNeverAnsweredHoldsNoWorkerUp(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(1)
+		r.aws = awstest.Config(refusing(r.iam, guardtest.Rule{Hang: true}, "AT_TIMESTAMP"))
+		a := r.superviseModel(kclmodel.Config{})
+		pass(2 * time.Minute)
+		a.produce(2 * time.Minute)
+		assert.Empty(t, a.undelivered())
+		assert.Equal(t, health.Running, r.state())
+	})
+}
+
+func TestANetworkThatHangsLeavesNoGap(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(1)
+		time.AfterFunc(10*time.Minute, r.iam.Deny(guardtest.Rule{Operations: []string{"GetShardIterator"}, Hang: true}))
+		a := r.superviseModel(kclmodel.Config{})
+		pass(time.Second)
+		a.produce(12 * time.Minute)
+		assert.Empty(t, a.undelivered())
+	})
 }
 
 func TestAPositionIsCarriedUnderACustomCheckpointer(t *testing.T) {

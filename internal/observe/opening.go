@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
@@ -19,6 +20,9 @@ func (o *Observer) open(
 		return o.forward(ctx, seen, in, next)
 	}
 	for _, from := range o.cfg.Carry(seen.Call, seen.Shard) {
+		if from.Type == fact.AtTimestamp && seen.Call.Operation == fact.GetShardIterator {
+			return o.openAtTime(ctx, seen, in, from, next)
+		}
 		out, metadata, err := o.forward(ctx, seen, moved(in, from), next)
 		if !o.refusesPosition(err) {
 			seen.From = &from
@@ -27,6 +31,42 @@ func (o *Observer) open(
 		}
 	}
 	return o.forward(ctx, seen, in, next)
+}
+
+// answerTime is how long a carried time may go unanswered. It is longer than the SDK's retries take by default.
+const answerTime = 8 * time.Second
+
+// openAtTime is for a carried time, which is the last choice. The emulator kinesalite never answers that if no record
+// follows it. So after a silence the shard is opened as asked, and the time is tried once more. If that stays unanswered too,
+// no record lies between the two.
+func (o *Observer) openAtTime(
+	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, from fact.Position, next middleware.InitializeHandler,
+) (out middleware.InitializeOutput, metadata middleware.Metadata, err error) {
+	tryTime := func() (taken bool) {
+		limited, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer o.cfg.Clock.AfterFunc(answerTime, cancel).Stop()
+		timeOut, timeMetadata, timeErr := o.forward(limited, seen, moved(in, from), next)
+		unanswered := timeErr != nil && limited.Err() != nil && ctx.Err() == nil
+		if unanswered || o.refusesPosition(timeErr) {
+			return false
+		}
+		out, metadata, err = timeOut, timeMetadata, timeErr
+		seen.From = &from
+		seen.Carried = true
+		return true
+	}
+
+	if tryTime() {
+		return out, metadata, err
+	}
+	out, metadata, err = o.forward(ctx, seen, in, next)
+	if opened, _ := out.Result.(*kinesis.GetShardIteratorOutput); opened != nil && err == nil {
+		asked := *opened // recent SDKs decode the next answer into the same struct
+		out.Result = &asked
+		tryTime()
+	}
+	return out, metadata, err
 }
 
 func (o *Observer) refusesPosition(err error) bool {
