@@ -113,7 +113,7 @@ func (p *player) Do(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("unreadable request %q: %w", body, err)
 	}
 	// A probe keeps the context of a call that is long over.
-	if l, _ := req.Context().Value(playedKey{}).(*line); l == p.playing.Load() && req.Context().Done() == nil {
+	if l, _ := req.Context().Value(playedKey{}).(*line); l != nil && l == p.playing.Load() {
 		if l.Error != "" {
 			return wire.Error(req, l.Error, "recorded"), nil
 		}
@@ -147,6 +147,7 @@ func (p *player) play(clients awstest.Clients) {
 		} else if l.Operation != "" {
 			p.playing.Store(l)
 			l.send(context.WithValue(context.Background(), playedKey{}, l), clients)
+			p.playing.Store(nil)
 		}
 	}
 	synctest.Wait()
