@@ -124,8 +124,8 @@ func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 			t.countRead(now)
 		}
 	case fact.ReadFailed:
-		if o.Class.Code == fact.ExpiredIterator { // a long batch has outlasted it
-			t.reads.endPause(now)
+		if o.Class.Code == fact.ExpiredIterator { // a long batch has outlasted it, or the read itself has
+			t.reads.endPause(now.Add(-o.Took))
 		}
 		if o.Shard != "" {
 			t.reads.LastFailed = now
