@@ -49,10 +49,10 @@ func (r *reporter) begin(f *Failure) {
 func (r *reporter) show(f *Failure) {
 	r.failure = f
 	r.vouched = false
-	if f.Symptom == "" {
-		r.judge.Await(f.call, f.Kind)
-	} else {
+	if f.Stuck {
 		r.judge.Await(fact.Call{}, "")
+	} else {
+		r.judge.Await(f.call, f.Kind)
 	}
 }
 

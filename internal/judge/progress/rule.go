@@ -129,8 +129,11 @@ func (r *Rule) updateNeglect(s *shard, now time.Time) {
 	}
 }
 
+// stuckFrom returns when a shard that the worker skips has been skipped for long enough to be stuck.
+func (r *Rule) stuckFrom(s *shard) time.Time { return s.neglected.Add(r.cfg.Times.ResetGap()) }
+
 func (r *Rule) stuck(s *shard, now time.Time) bool {
-	due := s.neglected.Add(r.cfg.Times.ResetGap())
+	due := r.stuckFrom(s)
 	if s.neglected.IsZero() || !now.After(due) {
 		return false
 	}

@@ -31,7 +31,7 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 // stopMayNotEnd reports whether another shard would hold up a stop for the stuck one. A stop waits for
 // every batch. So each that was in hand as the shard became stuck must first show that it does not hang.
 func (r *Rule) stopMayNotEnd(stuck *shard) bool {
-	becameStuck := stuck.neglected.Add(r.cfg.Times.ResetGap())
+	becameStuck := r.stuckFrom(stuck)
 	for _, s := range r.shards {
 		unproven := r.leases.HasBatchInHand(s.Shard) && s.LastBack().Before(becameStuck)
 		earlierReader, _ := s.Laggard()
@@ -78,7 +78,7 @@ func (r *Rule) probeIsDue(s *shard, now time.Time) bool {
 	stale := now.Sub(timing.Later(lastProbe, r.leases.LastSeen(s.Shard))) > r.cfg.Times.Threshold
 	switch {
 	case !s.neglected.IsZero():
-		return now.Sub(s.neglected) > r.cfg.Times.ResetGap() && now.Sub(lastProbe) > timing.LeaseProbeInterval
+		return now.After(r.stuckFrom(s)) && now.Sub(lastProbe) > timing.LeaseProbeInterval
 	case r.skipped(s, now): // a peer has it, and may die
 		return stale && r.leases.HasTimeout(s.Shard)
 	default:
