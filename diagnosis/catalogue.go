@@ -29,6 +29,8 @@ var catalogue = []entry{
 	{code: is("ExpiredToken(Exception)?"), remedy: expiredRemedy},
 	{message: has(`cached SSO token is expired|SSO session has expired`),
 		remedy: "The IAM Identity Center session has expired. Run aws sso login. For a service, use the credentials of a role, which renew themselves."},
+	{message: has(`(load|validate) login token|login session`),
+		remedy: "The profile's session of aws login is missing or has expired. Run aws login. For a service, use the credentials of a role, which renew themselves."},
 	{message: has(`EKS does not have permissions to assume`),
 		remedy: "EKS Pod Identity could not issue credentials. The trust policy of the service account's role must allow sts:AssumeRole and sts:TagSession for pods.eks.amazonaws.com."},
 	{code: is("InvalidIdentityToken"), message: has(`OpenIDConnect provider`),

@@ -53,21 +53,28 @@ func originOf(call detector.Call, err error) (o origin) {
 	return o
 }
 
-// Recent SDKs list the features that a call used in its user agent, each as a letter. Of
+// The SDK lists the features that a call used in its user agent, each as a short code. Of
 // those for credentials, the more particular come first here.
 var (
 	features = regexp.MustCompile(`(?:^| )m/(\S+)`)
-	sources  = []struct{ letters, name string }{
-		{"i", "an assumed role"}, {"hkq", "a web identity token"}, {"rstu", "IAM Identity Center (SSO)"}, {"vw", "a credential process"},
-		{"g", "environment variables"}, {"n", "a profile in the shared files"}, {"z", "the container's credentials endpoint"},
-		{"0", "the instance's metadata service"}, {"e", "the program's own code"},
+	sources  = []struct{ codes, name string }{
+		{"i", "an assumed role"},
+		{"h k q", "a web identity token"},
+		{"r s t u", "IAM Identity Center (SSO)"},
+		{"AC AD", "a session of aws login"},
+		{"v w", "a credential process"},
+		{"g", "environment variables"},
+		{"n", "a profile in the shared files"},
+		{"z", "the container's credentials endpoint"},
+		{"0", "the instance's metadata service"},
+		{"e", "the program's own code"},
 	}
 )
 
 func sourceOf(userAgent string) string {
 	used := strings.Split(capture(features, userAgent), ",")
 	for _, source := range sources {
-		if slices.ContainsFunc(used, func(feature string) bool { return len(feature) == 1 && strings.Contains(source.letters, feature) }) {
+		if slices.ContainsFunc(used, func(feature string) bool { return slices.Contains(strings.Fields(source.codes), feature) }) {
 			return source.name
 		}
 	}

@@ -103,3 +103,12 @@ func TestWhatTheCommandSaysOfItsFlags(t *testing.T) {
 		})
 	}
 }
+
+func TestAProfileOfAWSLoginIsRead(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "config")
+	require.NoError(t, os.WriteFile(file, []byte("[profile ops]\nlogin_session = arn:aws:iam::111122223333:user/ops\n"), 0o600))
+
+	got := kclguard(t, newAccount(t).Do, "status -profile ops"+consumer, "AWS_CONFIG_FILE="+file)
+	assert.Equal(t, 2, got.code)
+	assert.Contains(t, got.stderr, "Run aws login.", "the session's cache is missing")
+}
