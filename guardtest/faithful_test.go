@@ -1,6 +1,7 @@
 package guardtest_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	kinesistypes "github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+	"github.com/aws/smithy-go/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -130,18 +132,21 @@ func TestWhatAWSRejectsAndWhatIsNotImplementedIsRefused(t *testing.T) {
 		for want, err := range map[string]error{
 			"StreamCreationTimestamp": errorOf(r.Kinesis.ListShards(ctx, &kinesis.ListShardsInput{StreamName: orders, StreamCreationTimestamp: aws.Time(time.Now())})),
 			"NextToken cannot":        errorOf(r.Kinesis.ListShards(ctx, &kinesis.ListShardsInput{StreamName: orders, NextToken: r.iterator("orders", 0)})),
-			"Either StreamName":       errorOf(r.Kinesis.ListShards(ctx, &kinesis.ListShardsInput{})),
-			"'10001' at 'limit'":      errorOf(r.Kinesis.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: r.iterator("orders", 0), Limit: aws.Int32(10_001)})),
-			"Must either specify":     seek(kinesis.GetShardIteratorInput{ShardId: shardID(0), ShardIteratorType: "LATEST", StartingSequenceNumber: aws.String("1")}),
-			"needs a Timestamp":       seek(kinesis.GetShardIteratorInput{ShardId: shardID(0), ShardIteratorType: "AT_TIMESTAMP"}),
-			"out of range":            seek(kinesis.GetShardIteratorInput{ShardId: aws.String("shardId-002147483648"), ShardIteratorType: "LATEST"}),
-			"AttributesToGet":         errorOf(r.DynamoDB.GetItem(ctx, &dynamodb.GetItemInput{TableName: table, Key: key, AttributesToGet: []string{"a"}})),
-			"does not match":          errorOf(r.DynamoDB.GetItem(ctx, &dynamodb.GetItemInput{TableName: table, Key: attributes{"ShardID": text("s"), "More": text("m")}})),
-			"UPDATED_NEW":             errorOf(r.DynamoDB.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: table, Key: key, ReturnValues: "UPDATED_NEW"})),
-			"part of the key":         errorOf(r.DynamoDB.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: table, Key: key, UpdateExpression: aws.String("REMOVE ShardID")})),
-			"KeyConditionExpression":  errorOf(r.DynamoDB.Query(ctx, &dynamodb.QueryInput{TableName: table})),
-			"specified index":         errorOf(r.DynamoDB.Scan(ctx, &dynamodb.ScanInput{TableName: table, IndexName: aws.String("none")})),
-			"goes with Select":        errorOf(r.DynamoDB.Scan(ctx, &dynamodb.ScanInput{TableName: table, Select: "SPECIFIC_ATTRIBUTES"})),
+			"StreamName, StreamARN or": errorOf(r.Kinesis.ListShards(ctx, &kinesis.ListShardsInput{
+				StreamARN: aws.String("arn:aws:kinesis:us-east-1:111122223333:stream/orders"), NextToken: r.iterator("orders", 0),
+			})),
+			"Either StreamName":      errorOf(r.Kinesis.ListShards(ctx, &kinesis.ListShardsInput{})),
+			"'10001' at 'limit'":     errorOf(r.Kinesis.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: r.iterator("orders", 0), Limit: aws.Int32(10_001)})),
+			"Must either specify":    seek(kinesis.GetShardIteratorInput{ShardId: shardID(0), ShardIteratorType: "LATEST", StartingSequenceNumber: aws.String("1")}),
+			"needs a Timestamp":      seek(kinesis.GetShardIteratorInput{ShardId: shardID(0), ShardIteratorType: "AT_TIMESTAMP"}),
+			"out of range":           seek(kinesis.GetShardIteratorInput{ShardId: aws.String("shardId-002147483648"), ShardIteratorType: "LATEST"}),
+			"AttributesToGet":        errorOf(r.DynamoDB.GetItem(ctx, &dynamodb.GetItemInput{TableName: table, Key: key, AttributesToGet: []string{"a"}})),
+			"does not match":         errorOf(r.DynamoDB.GetItem(ctx, &dynamodb.GetItemInput{TableName: table, Key: attributes{"ShardID": text("s"), "More": text("m")}})),
+			"UPDATED_NEW":            errorOf(r.DynamoDB.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: table, Key: key, ReturnValues: "UPDATED_NEW"})),
+			"part of the key":        errorOf(r.DynamoDB.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: table, Key: key, UpdateExpression: aws.String("REMOVE ShardID")})),
+			"KeyConditionExpression": errorOf(r.DynamoDB.Query(ctx, &dynamodb.QueryInput{TableName: table})),
+			"specified index":        errorOf(r.DynamoDB.Scan(ctx, &dynamodb.ScanInput{TableName: table, IndexName: aws.String("none")})),
+			"goes with Select":       errorOf(r.DynamoDB.Scan(ctx, &dynamodb.ScanInput{TableName: table, Select: "SPECIFIC_ATTRIBUTES"})),
 		} {
 			assert.ErrorContains(t, err, want)
 		}
@@ -185,5 +190,20 @@ func TestAnInStreamRuleOpensNoSubscriptionForAProbe(t *testing.T) {
 			StartingPosition: &kinesistypes.StartingPosition{Type: "LATEST"},
 		})
 		require.ErrorAs(t, err, new(*kinesistypes.ResourceNotFoundException))
+	})
+}
+
+func TestTheSDKHasNothingToSayOfATablesAnswers(t *testing.T) {
+	onBackend(t, func(t *testing.T, r backendRig) {
+		var log strings.Builder
+		cfg := r.Config()
+		cfg.Logger = logging.NewStandardLogger(&log)
+		clients := awstest.NewKCL(t, cfg, "me")
+
+		require.NoError(t, clients.Call(t.Context(), "GetItem"))
+		require.Error(t, clients.On("missing").Call(t.Context(), "GetItem"))
+		r.Deny(guardtest.Rule{})
+		require.Error(t, clients.Call(t.Context(), "GetItem"))
+		assert.Empty(t, log.String())
 	})
 }

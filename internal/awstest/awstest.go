@@ -3,8 +3,6 @@
 package awstest
 
 import (
-	"fmt"
-	"hash/crc32"
 	"io"
 	"maps"
 	"net/http"
@@ -53,14 +51,13 @@ func (f HTTP) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	maps.Copy(w.Header(), resp.Header)
-	w.Header().Set("X-Amz-Crc32", fmt.Sprint(crc32.ChecksumIEEE(body)))
 	w.WriteHeader(resp.StatusCode)
 	_, _ = w.Write(body)
 }
 
 // OK answers req with a 200 and the given JSON.
 func OK(req *http.Request, body string) *http.Response {
-	return wire.Response(req, http.StatusOK, io.NopCloser(strings.NewReader(body)))
+	return wire.JSON(req, http.StatusOK, []byte(body))
 }
 
 // Peek returns the body of an answer, and leaves it there to be read.

@@ -124,19 +124,15 @@ func (a *Account) Do(req *http.Request) (*http.Response, error) {
 	case <-req.Context().Done():
 		return nil, req.Context().Err()
 	}
-	body, err := a.answer(req)
+	resp, err := a.answer(req)
 	var refusal apiError
-	switch {
-	case errors.As(err, &refusal):
+	if errors.As(err, &refusal) {
 		return wire.Error(req, refusal.code, refusal.message), nil
-	case err != nil:
-		return nil, err
-	default:
-		return wire.Response(req, http.StatusOK, body), nil
 	}
+	return resp, err
 }
 
-func (a *Account) answer(req *http.Request) (io.ReadCloser, error) {
+func (a *Account) answer(req *http.Request) (*http.Response, error) {
 	_, name := wire.Operation(req)
 	if operations[name] == nil && name != "SubscribeToShard" {
 		return nil, apiError{"UnknownOperationException", fmt.Sprintf("the in-memory backend has no operation %q", name)}
@@ -148,8 +144,15 @@ func (a *Account) answer(req *http.Request) (io.ReadCloser, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if name == "SubscribeToShard" {
-		return a.subscribe(req.Context(), request)
+		events, err := a.subscribe(req.Context(), request)
+		if err != nil {
+			return nil, err
+		}
+		return wire.Response(req, http.StatusOK, events), nil
 	}
 	answer, err := operations[name](a, request)
-	return io.NopCloser(bytes.NewReader(answer)), err
+	if err != nil {
+		return nil, err
+	}
+	return wire.JSON(req, http.StatusOK, answer), nil
 }

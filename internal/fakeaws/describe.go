@@ -60,8 +60,8 @@ func (a *Account) listShards(in listShardsInput) (list shardList, _ error) {
 	if in.NextToken != "" {
 		page, ok := readMark(in.NextToken)
 		switch {
-		case in.StreamName != "" || in.ExclusiveStartShardID != "":
-			return list, invalidArgument("NextToken cannot be provided with StreamName or ExclusiveStartShardId.")
+		case in.streamInput != streamInput{} || in.ExclusiveStartShardID != "":
+			return list, invalidArgument("NextToken cannot be provided with StreamName, StreamARN or ExclusiveStartShardId.")
 		case !ok:
 			return list, invalidArgument("Invalid NextToken.")
 		case page.expired():

@@ -72,7 +72,7 @@ func (s *survey) listShards(ctx context.Context) error {
 		listed = append(listed, out.Shards...)
 		in = nil
 		if out.NextToken != nil {
-			in = &kinesis.ListShardsInput{NextToken: out.NextToken, StreamARN: streamARN}
+			in = &kinesis.ListShardsInput{NextToken: out.NextToken} // AWS refuses a token that comes with a stream
 		}
 	}
 

@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"strings"
@@ -42,12 +44,21 @@ func Response(req *http.Request, status int, body io.ReadCloser) *http.Response 
 	}
 }
 
+// JSON answers req with a whole body. DynamoDB's client logs a warning if that has no checksum.
+func JSON(req *http.Request, status int, body []byte) *http.Response {
+	resp := Response(req, status, io.NopCloser(bytes.NewReader(body)))
+	if service, _ := Operation(req); service == detector.DynamoDB {
+		resp.Header.Set("X-Amz-Crc32", fmt.Sprint(crc32.ChecksumIEEE(body)))
+	}
+	return resp
+}
+
 // Error answers req with an error, whose status is 400.
 func Error(req *http.Request, code, message string) *http.Response {
 	if service, _ := Operation(req); service == detector.DynamoDB {
 		code = "com.amazon.coral.service#" + code
 	}
-	return Response(req, http.StatusBadRequest, io.NopCloser(bytes.NewReader(errorJSON(code, message))))
+	return JSON(req, http.StatusBadRequest, errorJSON(code, message))
 }
 
 func errorJSON(code, message string) []byte {
