@@ -129,6 +129,26 @@ func ExampleFunc() {
 	// Output: grant kinesis:ListShards
 }
 
+func ExampleGuard_Mount() {
+	guard, err := kclguard.New(kclguard.Config{Stream: "orders"})
+	if err != nil {
+		panic(err)
+	}
+	defer guard.Close()
+	mux := http.NewServeMux()
+	guard.Mount(mux)
+
+	for _, route := range []string{"/healthz", "/readyz", "/livez"} {
+		response := httptest.NewRecorder()
+		mux.ServeHTTP(response, httptest.NewRequest(http.MethodGet, route, nil))
+		fmt.Println(route, response.Code) // no worker has started yet
+	}
+	// Output:
+	// /healthz 200
+	// /readyz 503
+	// /livez 200
+}
+
 func ExampleReadiness() {
 	orders, _ := kclguard.New(kclguard.Config{Stream: "orders"})
 	invoices, _ := kclguard.New(kclguard.Config{Stream: "invoices"})

@@ -8,6 +8,15 @@ import (
 	"github.com/kclguard/kclguard/health"
 )
 
+// Mount adds the health routes to mux: [Guard.Handler] as /healthz, [Readiness] as /readyz, and
+// [Liveness] as /livez. Their JSON holds ARNs, so serve mux on an internal port. A process with
+// several guards gives them all to Readiness and Liveness instead.
+func (g *Guard) Mount(mux *http.ServeMux) {
+	mux.Handle("GET /healthz", g.Handler())
+	mux.Handle("GET /readyz", Readiness(g))
+	mux.Handle("GET /livez", Liveness(g))
+}
+
 // Handler serves [Guard.Status] as JSON, with 503 when the state is failed or
 // stopped, and otherwise 200. The query ?shards adds [Guard.Shards]. The JSON holds
 // ARNs, so serve it on an internal port.

@@ -26,8 +26,9 @@ func main() {
 	partner, err2 := config.LoadDefaultConfig(ctx, config.WithSharedConfigProfile("partner"))
 	err := errors.Join(err1, err2)
 	if err == nil {
-		go func() { log.Fatal(http.ListenAndServe("127.0.0.1:8081", nil)) }()
-		err = run(ctx, http.DefaultServeMux, map[string]aws.Config{"orders": ours, "payments": ours, "shipments": partner}, logRecord)
+		mux := http.NewServeMux()
+		go func() { log.Fatal(http.ListenAndServe("127.0.0.1:8081", mux)) }()
+		err = run(ctx, mux, map[string]aws.Config{"orders": ours, "payments": ours, "shipments": partner}, logRecord)
 	}
 	if stop(); err != nil {
 		log.Fatal(err)

@@ -121,9 +121,7 @@ func serve(guard *kclguard.Guard) error {
 	prometheus.MustRegister(metrics.NewCollector(guard), metrics.NewShardCollector(guard))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.Handler())
-	mux.Handle("GET /readyz", kclguard.Readiness(guard))
-	mux.Handle("GET /livez", kclguard.Liveness(guard))
-	mux.Handle("GET /healthz", guard.Handler())
+	guard.Mount(mux)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second}
 	go func() { slog.Error("the health endpoints are down", "error", server.Serve(listener)) }()
 	return nil
