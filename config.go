@@ -34,11 +34,11 @@ type Config struct {
 	// lease table does. It needs a LeaseTable.
 	OtherTables []string
 
-	// Probe has the guard make harmless calls of its own while something is wrong,
-	// to ask AWS whether a denial still holds. It then stops no worker for two short
-	// outages, stops one sooner for a long one, and lists every missing permission.
-	// False means that the guard only watches.
-	Probe bool
+	// DisableProbes keeps the guard from making any call of its own. By default, while
+	// something is wrong, it asks AWS with harmless calls whether a denial still holds.
+	// Without them it can take two short outages for a long one, and a standby can stay
+	// failed after access is back, unless [SuperviseConfig.Ready] is set.
+	DisableProbes bool
 
 	// StopWhenStuck makes a stuck shard a failure, for which Supervise tries one
 	// restart. Under [detector.Generic], so is a consumer that has fallen silent after
@@ -146,8 +146,8 @@ func (c *Config) forJudge(onChange func()) judge.Config {
 		Retention:          c.Retention,
 		StopWhenStuck:      c.StopWhenStuck,
 		IgnoreOtherStreams: true,
-		ProbeCalls:         c.Probe,
-		ProbeLeases:        c.Probe,
+		ProbeCalls:         !c.DisableProbes,
+		ProbeLeases:        !c.DisableProbes,
 		Clock:              c.Clock,
 		OnChange:           onChange,
 	}

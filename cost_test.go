@@ -32,7 +32,7 @@ func TestCostOfAHealthyCallIsThatOfAnEmptyMiddleware(t *testing.T) {
 }
 
 func TestCostOfFollowingShardsIsNoAllocation(t *testing.T) {
-	for name, edit := range map[string]func(*kclguard.Config){"watching": goKCL, "probing": probing} {
+	for name, edit := range map[string]func(*kclguard.Config){"watching": noProbes, "probing": goKCL} {
 		t.Run(name, func(t *testing.T) {
 			const shards = 1000
 			r := newRig(t, edit, func(c *kclguard.Config) { c.Clock = clock.NewFake(time.Unix(0, 0)) })

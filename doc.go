@@ -9,6 +9,6 @@
 //
 // [Guard.Supervise] then resumes when access is back, and is the recommended way to run
 // a worker. [Guard.Run] is the exception, for a process that should exit.
-// [Func] makes a worker of a consumer that is no KCL. The guard makes no AWS call of its
-// own, unless [Config.Probe] is set.
+// [Func] makes a worker of a consumer that is no KCL. The guard makes AWS calls of its
+// own only while something is wrong, and [Config.DisableProbes] turns those off.
 package kclguard

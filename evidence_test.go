@@ -35,7 +35,7 @@ func slowOnce(length time.Duration) func(kclmodel.Batch) {
 }
 
 func TestAKMSBlipBehindASlowBatchStopsNothing(t *testing.T) {
-	for name, edit := range map[string]func(*kclguard.Config){"watching": goKCL, "probing": probing} {
+	for name, edit := range map[string]func(*kclguard.Config){"watching": noProbes, "probing": goKCL} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.onBackend(1)
 			a := r.superviseModel(kclmodel.Config{ConsumerARN: awstest.ConsumerARN, Process: slowOnce(7 * time.Minute)})
@@ -77,14 +77,14 @@ func TestKMSOnAnIdleStream(t *testing.T) {
 			readIdly(r, k, time.Minute)
 		}
 		assert.Equal(t, health.Degraded, r.state())
-	})
+	}, noProbes)
 	subtest(t, "at LATEST, two are none", func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
 		k.From = "LATEST"
 		readIdly(r, k, time.Minute)
 		readIdly(r, k, 3*time.Minute)
 		assert.Equal(t, health.Degraded, r.state())
-	})
+	}, noProbes)
 	subtest(t, "but a denial of every record is one", func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
 		k.From = "LATEST"
@@ -92,7 +92,7 @@ func TestKMSOnAnIdleStream(t *testing.T) {
 			readIdly(r, k, time.Minute)
 		}
 		assert.Equal(t, health.Failed, r.state())
-	})
+	}, noProbes)
 }
 
 func TestADenialThatComesAndGoes(t *testing.T) {
@@ -114,7 +114,7 @@ func TestADenialThatComesAndGoes(t *testing.T) {
 		assert.Len(t, states(), before, "and steadily")
 		round(10)
 		assert.Equal(t, health.Failed, r.state())
-	})
+	}, noProbes)
 }
 
 func TestAnIteratorThatIsUsedTwiceHidesNoRead(t *testing.T) {
@@ -165,7 +165,7 @@ func TestTheFailureOnShowIsTheOneToDisprove(t *testing.T) {
 		heal()
 		pass(3 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }
 
 func TestProbesWithARevokedKeyHoldARestartBackOnlyForMaxBackoff(t *testing.T) {
@@ -196,7 +196,7 @@ func TestProbesWithARevokedKeyHoldARestartBackOnlyForMaxBackoff(t *testing.T) {
 		pass(30 * time.Minute)
 		assert.EqualValues(t, 2, a.built.Load())
 		assert.Equal(t, []health.State{health.Running}, states())
-	}, probing)
+	})
 }
 
 func TestAProbeThatTheNewWorkerOvertakesDoesNotCount(t *testing.T) {
@@ -219,5 +219,5 @@ func TestAProbeThatTheNewWorkerOvertakesDoesNotCount(t *testing.T) {
 		})
 		pass(8 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }

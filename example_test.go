@@ -57,7 +57,6 @@ func Example() {
 	guard, err := kclguard.New(kclguard.Config{
 		Stream:     "orders",
 		LeaseTable: "orders-app",
-		Probe:      true,
 		Threshold:  10 * time.Millisecond, // leave it out for 2 minutes
 		Logger:     slog.New(slog.DiscardHandler),
 	})
@@ -114,7 +113,7 @@ func ExampleFunc() {
 		return fmt.Errorf("listing shards: %w", err)
 	}
 
-	guard, err := kclguard.New(kclguard.Config{Stream: "orders", Profile: detector.Generic(), Probe: true, Logger: slog.New(slog.DiscardHandler)})
+	guard, err := kclguard.New(kclguard.Config{Stream: "orders", Profile: detector.Generic(), Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		panic(err)
 	}

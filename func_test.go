@@ -202,7 +202,7 @@ func TestTheGenericProfileStopsOnlyAConsumerThatNoLongerReads(t *testing.T) {
 
 // harlow's consumer groups can hang like this after a denial.
 func TestAnUnknownConsumerThatFallsSilentAfterADenialIsNotRunning(t *testing.T) {
-	for name, edit := range map[string]func(*kclguard.Config){"watching": generic, "probing": probing, "stopping": stopWhenStuck} {
+	for name, edit := range map[string]func(*kclguard.Config){"watching": noProbes, "probing": generic, "stopping": stopWhenStuck} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			run := r.run(&worker{})
 			allow := r.deny()

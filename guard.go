@@ -32,7 +32,7 @@ type Guard struct {
 type parts struct {
 	cfg      *Config
 	judge    *judge.Judge
-	prober   *probe.Prober // nil without Config.Probe
+	prober   *probe.Prober // nil with Config.DisableProbes
 	reporter *reporter
 	counters *counters
 }
@@ -58,7 +58,7 @@ func newGuard(cfg *Config) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Probe {
+	if !cfg.DisableProbes {
 		g.prober = probe.New(g.judge, first, cfg.Codes, cfg.Logger)
 	}
 	g.reporter = newReporter(g.parts)

@@ -46,7 +46,7 @@ func TestADeniedIndexQueryAmongHealthyCallsIsReportedAtThe14thAttempt(t *testing
 			assert.Equal(t, 129675*time.Millisecond, run.at.Sub(start))
 			assert.Equal(t, "arn:aws:dynamodb:us-east-1:111122223333:table/orders-app/index/by-owner", failure.Resource)
 			assert.Equal(t, start, failure.Since)
-		}, profile)
+		}, profile, noProbes)
 	}
 }
 
@@ -56,7 +56,7 @@ func TestACallRetriedMoreSlowlyThanTheThresholdIsReported(t *testing.T) {
 			r.deny("Query")
 			r.repeat(interval, time.Hour, "Query")
 			assert.Equal(t, want, r.state())
-		}, kcl3)
+		}, kcl3, noProbes)
 	}
 }
 
@@ -167,7 +167,7 @@ func TestNoTimerOutlastsCloseOrALongSilence(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			now := &timers{Fake: clock.NewFake(time.Unix(0, 0))}
-			r := newRig(t, probing, func(c *kclguard.Config) { c.Clock = now })
+			r := newRig(t, func(c *kclguard.Config) { c.Clock = now })
 			assert.Zero(t, now.set.Load())
 			allow := r.deny()
 			r.call("Scan")

@@ -55,7 +55,7 @@ func TestAProcessorThatWaitsIsReportedAndNotStopped(t *testing.T) {
 				a.produce(5 * time.Minute)
 				assert.EqualValues(t, 1, a.built.Load())
 				assert.Empty(t, a.undelivered())
-			}, probing, shortBatches)
+			}, shortBatches)
 		}
 	}
 }

@@ -58,5 +58,5 @@ func TestAKMSFailureEndsThoughAPeerHasReadTheShardToItsEnd(t *testing.T) {
 		allow()
 		pass(10 * time.Minute)
 		assert.NotEqual(t, health.Failed, r.state())
-	}, probing, customCheckpointer)
+	}, customCheckpointer)
 }

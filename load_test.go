@@ -162,7 +162,7 @@ func TestMemoryDoesNotGrowWithCallsSubscriptionsTablesOrTime(t *testing.T) {
 func TestMemoryIsAFewKiBAShardAndFlatAcrossReshards(t *testing.T) {
 	const shards = 1000
 	now := clock.NewFake(time.Unix(0, 0))
-	r := newRig(t, probing, func(c *kclguard.Config) { c.Clock = now })
+	r := newRig(t, func(c *kclguard.Config) { c.Clock = now })
 	generation := func(n int) (perShard int64) {
 		traffic := awstest.NewTraffic(r.Wrap(r.aws), n*shards, shards)
 		traffic.Open()

@@ -282,7 +282,7 @@ func TestAWorkerThatStartsAfterALockOutGetsTimeForItsFirstCall(t *testing.T) {
 		pass(10 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
 		assert.Zero(t, r.log.count("are not watched"))
-	}, probing)
+	})
 }
 
 func TestTheLogTakesAFewLinesOfAFlood(t *testing.T) {

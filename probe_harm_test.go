@@ -68,7 +68,7 @@ func TestProbesReadNoRecordThatTheWorkerHasPassed(t *testing.T) {
 
 			assert.True(t, slices.ContainsFunc(log.take(), func(p sentProbe) bool { return p.operation == "GetRecords" }))
 			assert.Equal(t, 1, reads, "only the worker's")
-		}, probing)
+		})
 	}
 }
 
@@ -84,7 +84,7 @@ func TestARecordThatIsNotEncryptedDisprovesNoKMSDenial(t *testing.T) {
 		k.Release(0)
 		pass(threshold + 10*time.Second)
 		assert.Equal(t, health.Failed, r.state())
-	}, probing)
+	})
 }
 
 func TestAResultThatTheApplicationsMiddlewareKeepsIsLeftAlone(t *testing.T) {
@@ -107,7 +107,7 @@ func TestAResultThatTheApplicationsMiddlewareKeepsIsLeftAlone(t *testing.T) {
 		for _, list := range kept[1:] {
 			assert.Len(t, list.Shards, 1)
 		}
-	}, probing)
+	})
 }
 
 func TestAPanicInAProbeIsLoggedOnce(t *testing.T) {
@@ -122,7 +122,7 @@ func TestAPanicInAProbeIsLoggedOnce(t *testing.T) {
 		pass(time.Minute)
 		assert.Equal(t, 1, r.log.count("no such item"))
 		assert.Equal(t, health.Degraded, r.state())
-	}, probing)
+	})
 }
 
 func TestProbesSpendNoneOfTheWorkersRetries(t *testing.T) {
@@ -137,7 +137,7 @@ func TestProbesSpendNoneOfTheWorkersRetries(t *testing.T) {
 
 		time.AfterFunc(time.Nanosecond, lift)
 		require.NoError(t, r.clients.Call(t.Context(), "PutItem"))
-	}, probing)
+	})
 }
 
 func TestACopyKeepsWhatAPolicyCanAskAbout(t *testing.T) {
@@ -148,7 +148,7 @@ func TestACopyKeepsWhatAPolicyCanAskAbout(t *testing.T) {
 		require.Error(t, err)
 		pass(5 * time.Second)
 		assert.Regexp(t, `"ProjectionExpression":"ShardID".*"Select":"SPECIFIC_ATTRIBUTES"`, log.take()[0].body)
-	}, probing)
+	})
 }
 
 func TestALeaseIsProbedWhereLeasesAreTaken(t *testing.T) {
@@ -167,7 +167,7 @@ func TestALeaseIsProbedWhereLeasesAreTaken(t *testing.T) {
 
 			assert.Equal(t, health.Running, r.state())
 			assert.Contains(t, log.take()[0].body, `"TableName":"orders-app"`)
-		}, probing, stopWhenStuck, edit)
+		}, stopWhenStuck, edit)
 	}
 }
 
@@ -198,5 +198,5 @@ func TestLeasesAndCallsAreProbedInTurn(t *testing.T) {
 		}
 		assert.Greater(t, len(leases), 30)
 		assert.InDelta(t, len(leases), calls, 3)
-	}, probing)
+	})
 }

@@ -28,7 +28,7 @@ import (
 	"github.com/kclguard/kclguard/internal/wire"
 )
 
-func probing(c *kclguard.Config) { c.Probe = true }
+func noProbes(c *kclguard.Config) { c.DisableProbes = true }
 
 // sentProbe is a probe as AWS gets it.
 type sentProbe struct {
@@ -117,12 +117,12 @@ func TestAProbeBringsTheVerdictWithin10SecondsOfTheThreshold(t *testing.T) {
 			assert.False(t, failure.Stalled)
 			assert.WithinRange(t, run.at, failure.Since.Add(threshold), failure.Since.Add(threshold+10*time.Second))
 			assert.Equal(t, denials, r.Stats().Denials, "a probe is not counted")
-		}, probing)
+		})
 	}
 }
 
 func TestProbesTellTwoShortOutagesFromALongOne(t *testing.T) {
-	for name, edit := range map[string]func(*kclguard.Config){"probing": probing, "watching": goKCL} {
+	for name, edit := range map[string]func(*kclguard.Config){"probing": goKCL, "watching": noProbes} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			k, _ := r.probed(nil)
 			run := r.run(&worker{})
@@ -164,11 +164,10 @@ func TestEveryMissingPermissionIsListedUntilItIsFixed(t *testing.T) {
 
 		allowRead()
 		pass(time.Minute)
-		assert.Equal(t, health.Degraded, r.state())
-		assert.Equal(t, []string{"dynamodb:DeleteItem"}, r.missing())
+		assert.Equal(t, health.Running, r.state(), "no worker has met the denial of DeleteItem")
 		assert.Equal(t, []int32{2, 1}, []int32{s.built.Load(), r.alarms.Load()})
-		assert.Equal(t, []int{3, 2}, []int{r.log.count("denial began"), r.log.count("denial ended")})
-	}, probing, patient)
+		assert.Equal(t, []int{3, 3}, []int{r.log.count("denial began"), r.log.count("denial ended")})
+	}, patient)
 }
 
 func TestOneFixForEveryCallRaisesNoFurtherAlert(t *testing.T) {
@@ -184,7 +183,7 @@ func TestOneFixForEveryCallRaisesNoFurtherAlert(t *testing.T) {
 		pass(time.Minute)
 		assert.NotContains(t, states(), health.Failed)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }
 
 func TestSuperviseWithProbesWaitsOutADenialThatMadeStartFail(t *testing.T) {
@@ -202,7 +201,7 @@ func TestSuperviseWithProbesWaitsOutADenialThatMadeStartFail(t *testing.T) {
 		r.call("ListShards")
 		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }
 
 func TestProbesDoNoHarm(t *testing.T) {
@@ -216,8 +215,8 @@ func TestProbesDoNoHarm(t *testing.T) {
 		}
 		before := leases()
 		go subscribe(t.Context(), r.Wrap(r.aws), 0)
-		r.deny("ListShards")
-		k.List()
+		r.deny("GetItem")
+		k.Look(0)
 		r.backend.Put("orders", "c", "d")
 		pass(resetGap)
 
@@ -241,12 +240,12 @@ func TestProbesDoNoHarm(t *testing.T) {
 		}
 		assert.Greater(t, len(pauses), 10, "no jitter")
 		assert.Equal(t, before, leases())
-		assert.Equal(t, []string{"kinesis:ListShards"}, r.missing())
+		assert.Equal(t, []string{"dynamodb:GetItem"}, r.missing())
 
 		r.Close()
 		pass(time.Hour)
 		assert.Empty(t, probes.take())
-	}, probing)
+	})
 }
 
 // Recent SDKs decode every answer that comes through a call's stack into the same struct.
@@ -266,7 +265,7 @@ func TestAProbeLeavesTheBatchInHandAlone(t *testing.T) {
 		require.True(t, slices.ContainsFunc(probes.take(), func(p sentProbe) bool { return p.operation == "GetRecords" }))
 		require.Len(t, batch.Records, 1)
 		assert.Equal(t, []string{"a", next}, []string{string(batch.Records[0].Data), *batch.NextShardIterator})
-	}, probing)
+	})
 }
 
 func TestTwoGuardsNeverProbeThroughOneCallAtOnce(t *testing.T) {
@@ -282,10 +281,10 @@ func TestTwoGuardsNeverProbeThroughOneCallAtOnce(t *testing.T) {
 			return wire.Error(req, guardtest.MissingPermission, ""), nil
 		})
 		r.deny()
-		require.Error(t, awstest.NewClients(newRig(t, probing).Wrap(r.Wrap(r.aws))).Call(t.Context(), "GetItem"))
+		require.Error(t, awstest.NewClients(newRig(t).Wrap(r.Wrap(r.aws))).Call(t.Context(), "GetItem"))
 		pass(threshold + 10*time.Second)
 		assert.Greater(t, len(probes.take()), 20)
-	}, probing)
+	})
 }
 
 func TestTheSDKsRetriesCountAgainstTheRateOfProbes(t *testing.T) {
@@ -297,7 +296,7 @@ func TestTheSDKsRetriesCountAgainstTheRateOfProbes(t *testing.T) {
 		everyCall(k)
 		pass(resetGap)
 		assert.InDelta(t, 90, len(probes.take()), 30)
-	}, probing)
+	})
 }
 
 func TestAProbeUsesTheClientWhoseCallFailed(t *testing.T) {
@@ -319,7 +318,7 @@ func TestAProbeUsesTheClientWhoseCallFailed(t *testing.T) {
 			got[p.operation] = strings.Join([]string{scope[0], scope[2], p.host}, " ")
 		}
 		assert.Equal(t, map[string]string{"ListShards": "reader eu-west-3 127.0.0.2", "GetItem": "fake us-east-1 127.0.0.1"}, got)
-	}, probing)
+	})
 }
 
 func TestAnUnclearAnswerLeavesTheDecisionToTheWorkersCalls(t *testing.T) {
@@ -343,7 +342,7 @@ func TestAnUnclearAnswerLeavesTheDecisionToTheWorkersCalls(t *testing.T) {
 			pass(time.Minute)
 			assert.EqualValues(t, 2, s.built.Load())
 			assert.Equal(t, health.Failed, r.state())
-		}, probing)
+		})
 	}
 }
 
@@ -361,7 +360,7 @@ func TestOnlyARecordDisprovesAKMSDenialEvenAfterTheIteratorHasExpired(t *testing
 		r.backend.Put("orders", "a")
 		pass(10 * time.Second)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }
 
 func TestASubscriptionIsProbedOnAShardThatCannotExist(t *testing.T) {
@@ -373,7 +372,7 @@ func TestASubscriptionIsProbedOnAShardThatCannotExist(t *testing.T) {
 			allow()
 			pass(time.Minute)
 			assert.Equal(t, want, r.state())
-		}, probing)
+		})
 	}
 }
 
@@ -390,7 +389,7 @@ func TestAProbeIsNoSignOfLifeToAnyGuard(t *testing.T) {
 		for _, guard := range []*rig{r, outer, inner} {
 			assert.Contains(t, guard.Status().Message, "stopped retrying")
 		}
-	}, probing)
+	})
 }
 
 func TestAStuckShardsLeaseIsLookedAt(t *testing.T) {
@@ -407,7 +406,7 @@ func TestAStuckShardsLeaseIsLookedAt(t *testing.T) {
 			assert.Equal(t, peerTakesIt, !run.returned())
 			assert.Equal(t, peerTakesIt, r.log.count("shard stuck") == 0)
 			assert.Len(t, probes.take(), 1)
-		}, probing, stopWhenStuck)
+		}, stopWhenStuck)
 	}
 }
 
@@ -422,5 +421,5 @@ func TestAShardIsNoLongerStuckOnceAPeerTakesIt(t *testing.T) {
 		awstest.NewKCL(t, r.aws, "peer").Open(0)
 		pass(time.Minute)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }

@@ -128,7 +128,7 @@ func (r *reporter) settingOf(seen progress.Sightings) symptom.Setting {
 		Stream:       r.cfg.Stream,
 		LeaseTable:   r.cfg.LeaseTable,
 		MaxBatchTime: r.judge.Times.MaxBatchTime,
-		ProbeLeases:  r.cfg.Probe,
+		ProbeLeases:  !r.cfg.DisableProbes,
 		Sightings:    seen,
 	}
 }

@@ -58,7 +58,7 @@ func TestAHungProcessorIsReportedOnceAndClearsByItself(t *testing.T) {
 			a.produce(15 * time.Minute)
 			assert.Equal(t, []health.State{health.Degraded, health.Running}, states())
 			assert.Equal(t, []int{1, 1}, []int{r.log.count("shard hung"), r.log.count("shard no longer hung")})
-		}, probing, stopWhenStuck)
+		}, stopWhenStuck)
 	}
 }
 
@@ -119,7 +119,7 @@ func TestWhatStaysRunning(t *testing.T) {
 			}
 			assert.Empty(t, states())
 			assert.Equal(t, health.Running, r.state())
-		}, probing, stopWhenStuck)
+		}, stopWhenStuck)
 	}
 }
 
@@ -193,7 +193,7 @@ func TestAPeerTakesASkippedShardAndDies(t *testing.T) {
 		every(time.Minute, 10*time.Minute, k.List)
 		assert.Equal(t, awstest.ShardID(0), r.symptom(health.Unread).Shard)
 		assert.Equal(t, 1, r.Status().Progress.ShardsUnread)
-	}, probing)
+	})
 }
 
 func TestALoopThatReadsNothing(t *testing.T) {

@@ -41,7 +41,7 @@ func TestOnlyTheSameResourceIsEvidenceThatCredentialsWork(t *testing.T) {
 			pass(time.Minute)
 			require.NoError(t, r.clients.On(tc.table).Call(t.Context(), tc.operation))
 			assert.Equal(t, tc.want, r.state())
-		}, func(c *kclguard.Config) { c.LeaseTable = "orders" })
+		}, func(c *kclguard.Config) { c.LeaseTable = "orders" }, noProbes)
 	}
 }
 
@@ -87,7 +87,7 @@ func TestReadyVouchesOnlyForAStandbyThatWorksNormally(t *testing.T) {
 			}
 			pass(20 * time.Minute)
 			assert.Equal(t, tc.want, r.state())
-		})
+		}, noProbes)
 	}
 }
 
@@ -105,7 +105,7 @@ func TestReadingDisprovesTheDenialOfACallThatIsNeverMadeAgain(t *testing.T) {
 		assert.Equal(t, health.Failed, r.state())
 		pass(time.Minute)
 		assert.Equal(t, health.Running, r.state())
-	}, generic)
+	}, generic, noProbes)
 }
 
 func TestWhatReadyFoundIsShownWithoutItsSecrets(t *testing.T) {
@@ -162,7 +162,7 @@ func TestEachPartOfTheCauseMakesANewFailure(t *testing.T) {
 				pass(time.Minute)
 			}
 			assert.Equal(t, tc.alarms, r.alarms.Load())
-		})
+		}, noProbes)
 	}
 }
 
@@ -203,7 +203,7 @@ func TestAnOldWorkersCallsDoNotCountHoweverItsConfigIsWrapped(t *testing.T) {
 			require.NoError(t, awstest.NewClients(<-configs).Call(t.Context(), "GetRecords"))
 			assert.Equal(t, want, r.state())
 		}
-	})
+	}, noProbes)
 }
 
 func TestAShutdownFromOnFailureLetsNoTwoWorkersOverlap(t *testing.T) {
@@ -316,5 +316,5 @@ func TestAnErrorOfReadyThatComesAfterTheRecoveryIsNotShown(t *testing.T) {
 		pass(time.Minute)
 		assert.Equal(t, health.Running, r.state())
 		assert.Empty(t, r.Status().Waiting)
-	})
+	}, noProbes)
 }

@@ -47,7 +47,7 @@ func TestARestartAtLatestLosesNoRecord(t *testing.T) {
 				assert.NotContains(t, a.got, "too old")
 				assert.Equal(t, health.Running, r.state())
 				assert.GreaterOrEqual(t, r.log.count(carriedOver), 2)
-			}, probing)
+			})
 		}
 	}
 }
@@ -62,7 +62,7 @@ func TestAWorkerThatIsStoppedBeforeItsFirstShardLeavesNoGap(t *testing.T) {
 		allow()
 		a.produce(8 * time.Minute)
 		assert.Empty(t, a.undelivered())
-	}, probing)
+	})
 }
 
 func TestLatestIsLeftAloneUnlessALeaseShowsThatThereIsNoCheckpoint(t *testing.T) {
@@ -122,7 +122,7 @@ func TestUnderRunTheFailureSaysHowToLeaveNoGap(t *testing.T) {
 		from, err := time.Parse(time.RFC3339, advice[2])
 		require.NoError(t, err)
 		assert.WithinRange(t, from, began.Truncate(time.Second), began.Add(3*time.Minute))
-	}, probing)
+	})
 }
 
 func TestAStuckShardGetsOneRestart(t *testing.T) {
@@ -154,7 +154,7 @@ func TestAStuckShardGetsOneRestart(t *testing.T) {
 			} else {
 				assert.Equal(t, 8, r.Status().Progress.ShardsReading)
 			}
-		}, probing, stopWhenStuck)
+		}, stopWhenStuck)
 	}
 }
 
@@ -177,7 +177,7 @@ func TestTheRestartOfAStuckShardWaitsUntilItCanHelp(t *testing.T) {
 			lift()
 			every(time.Minute, time.Minute, work)
 			assert.True(t, run.failure(t).Stuck)
-		}, probing, stopWhenStuck)
+		}, stopWhenStuck)
 	}
 }
 
@@ -199,7 +199,7 @@ func TestAStuckShardGetsNoRestartWhileAnotherMayHang(t *testing.T) {
 			k.Seek(1)
 			pass(time.Minute)
 			assert.True(t, run.failure(t).Stuck)
-		}, probing, shortBatches)
+		}, shortBatches)
 	}
 }
 
@@ -218,7 +218,7 @@ func TestAShardThatAPeerHasJustLetGoIsNoReasonToStop(t *testing.T) {
 		assert.False(t, run.returned())
 		pass(2 * time.Minute)
 		assert.True(t, run.failure(t).Stuck, "nobody has come for it")
-	}, probing, stopWhenStuck)
+	}, stopWhenStuck)
 }
 
 func TestTheBackoffGoesOnGrowingWhileAStuckShardIsUnread(t *testing.T) {
@@ -237,7 +237,7 @@ func TestTheBackoffGoesOnGrowingWhileAStuckShardIsUnread(t *testing.T) {
 			pass(backoff/2 + 5*time.Second)
 			require.EqualValues(t, shard+2, s.built.Load())
 		}
-	}, stopWhenStuck)
+	}, stopWhenStuck, noProbes)
 }
 
 func TestRestartOnError(t *testing.T) {

@@ -53,7 +53,7 @@ func TestAFanOutStandbyIsReadyAfterAKMSOutage(t *testing.T) {
 		allow()
 		pass(15 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
-	}, probing)
+	})
 }
 
 func TestAnIteratorAfterNoSequenceNumberIsNotTheCheckpointsFault(t *testing.T) {

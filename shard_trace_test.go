@@ -165,8 +165,10 @@ func TestEveryFullRecordingGetsItsResultUnderEverySetting(t *testing.T) {
 				p := &player{lines: lines, start: time.Now()}
 				cfg := awstest.Config(p)
 				var checks []func()
-				for _, setting := range []kclguard.Config{{}, {StopWhenStuck: true}, {Probe: true}, {Probe: true, StopWhenStuck: true}} {
-					r := newRig(t, func(c *kclguard.Config) { c.Probe, c.StopWhenStuck = setting.Probe, setting.StopWhenStuck })
+				for _, setting := range []kclguard.Config{{}, {StopWhenStuck: true}, {DisableProbes: true}, {DisableProbes: true, StopWhenStuck: true}} {
+					r := newRig(t, func(c *kclguard.Config) {
+						c.DisableProbes, c.StopWhenStuck = setting.DisableProbes, setting.StopWhenStuck
+					})
 					cfg = r.Wrap(cfg)
 					run, states := r.run(&worker{}), r.states()
 					checks = append(checks, func() { checkFullTrace(t, r, run, states(), setting, want, p.start) })
@@ -185,16 +187,16 @@ func TestEveryFullRecordingGetsItsResultUnderEverySetting(t *testing.T) {
 
 func checkFullTrace(t *testing.T, r *rig, run *running, states []health.State, setting kclguard.Config, want row, start time.Time) {
 	t.Helper()
-	under := fmt.Sprintf("Probe %v, StopWhenStuck %v: %s", setting.Probe, setting.StopWhenStuck, r.Status().Message)
+	under := fmt.Sprintf("Probe %v, StopWhenStuck %v: %s", !setting.DisableProbes, setting.StopWhenStuck, r.Status().Message)
 	switch verdict := want["verdict"]; {
-	case verdict == "blips" && !setting.Probe: // either result passes
+	case verdict == "blips" && setting.DisableProbes: // either result passes
 	case verdict == "stop" || verdict == "stuck" && setting.StopWhenStuck:
 		latest := want.millis("not_after_ms")
-		if setting.Probe && want["probe_by_ms"] != "" {
+		if !setting.DisableProbes && want["probe_by_ms"] != "" {
 			latest = want.millis("probe_by_ms")
 		}
 		require.True(t, run.returned(), under)
-		t.Log("stopped after", run.at.Sub(run.failure(t).Since).Round(time.Second), "with Probe", setting.Probe)
+		t.Log("stopped after", run.at.Sub(run.failure(t).Since).Round(time.Second), "with Probe", !setting.DisableProbes)
 		assert.WithinRange(t, run.at, start.Add(want.millis("not_before_ms")), start.Add(latest), under)
 	default:
 		assert.False(t, run.returned(), under)

@@ -71,7 +71,7 @@ func TestAStuckShardIsNamedWithItsCauseAndItsCure(t *testing.T) {
 		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
 		assert.Equal(t, 1, r.log.count("shard no longer stuck"))
-	})
+	}, noProbes)
 }
 
 func TestAParentIsStuckIfARenewalOutlastsItsReader(t *testing.T) {
@@ -111,7 +111,7 @@ func TestSuperviseCuresAStuckShard(t *testing.T) {
 		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
 		assert.Equal(t, []int32{2, 1}, []int32{s.built.Load(), r.alarms.Load()})
-	}, stopWhenStuck)
+	}, stopWhenStuck, noProbes)
 }
 
 func TestAWorkerThatWillGetToItsShardsIsNotStuck(t *testing.T) {
@@ -193,7 +193,7 @@ func TestAChildsPollsOfItsLostParentAreNoSignOfLife(t *testing.T) {
 		k.Take(0)
 		every(10*time.Second, resetGap+time.Minute, func() { k.Look(0) })
 		assert.True(t, run.failure(t).Stalled)
-	})
+	}, noProbes)
 }
 
 func TestAShardCanBeLostWhileItsReleaseIsStillRetried(t *testing.T) {
@@ -258,7 +258,7 @@ func TestABatchInHandIsLifeAndAFinishedLeaseIsNot(t *testing.T) {
 				}
 			})
 			assert.Equal(t, finished, run.returned())
-		})
+		}, noProbes)
 	}
 }
 

@@ -95,7 +95,7 @@ func TestAfterALockOutABatchThatMovesKeepsItsProcessAndItsLease(t *testing.T) {
 			})
 			require.NoError(t, ignoreFailure(a.stop()), "a deploy that comes meanwhile waits too")
 			assert.EqualValues(t, 20, batch.done.Load())
-		}, probing, shortBatches)
+		}, shortBatches)
 	}
 }
 
@@ -123,7 +123,7 @@ func TestRenewingALeaseOrRepeatingACheckpointIsNoMove(t *testing.T) {
 		assert.True(t, r.isAlive())
 		pass(3 * time.Minute)
 		assert.False(t, r.isAlive())
-	}, probing, shortBatches)
+	}, shortBatches)
 }
 
 func TestTheFenceLetsABatchReadItsTables(t *testing.T) {

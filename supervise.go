@@ -25,7 +25,7 @@ type SuperviseConfig struct {
 	// asked while a new worker is a standby that never makes the call that was denied.
 	// Package preflight has one. It must respect its context, which ends after a minute.
 	// Its error shows in the status. Nil means that probes find out whether access is
-	// back or, without Config.Probe, a new worker.
+	// back or, with Config.DisableProbes, a new worker.
 	Ready func(context.Context) error
 
 	// MinBackoff is the first wait after a failure. It doubles with each attempt, up
@@ -71,9 +71,8 @@ func (c *SuperviseConfig) resolve() error {
 //
 // The state stays failed until a new worker has started and the call that was denied
 // has been authorized. A restart that meets the same cause again is not a new failure,
-// so it calls neither OnFailure nor a subscriber. With [Config.Probe], a worker is
-// built as soon as AWS no longer denies a call that it needs, and until then only once
-// in every MaxBackoff.
+// so it calls neither OnFailure nor a subscriber. A worker is built as soon as probes find
+// that AWS no longer denies a call that it needs, and until then only once in every MaxBackoff.
 //
 // A shard that a worker would open at LATEST is opened where its last reader left off, so that
 // a restart skips no record.

@@ -111,7 +111,7 @@ func TestTheBackoffIsJitteredDoublesIsCappedAndIsReset(t *testing.T) {
 			assert.GreaterOrEqual(t, waits[i], seconds*time.Second/2)
 		}
 		assert.False(t, waits[5] == waits[6] && waits[6] == waits[7], "no jitter")
-	})
+	}, noProbes)
 }
 
 func TestNoNewWorkerWhileTheOldShutdownHangs(t *testing.T) {
@@ -153,7 +153,7 @@ func TestAnOldWorkersLateCallsCountNeitherAgainstNorForTheNewOne(t *testing.T) {
 		r.clients = old
 		r.repeat(time.Minute, time.Hour, "GetRecords")
 		assert.Equal(t, health.Running, r.state())
-	})
+	}, noProbes)
 }
 
 func TestWhatCountsAsEvidence(t *testing.T) {
@@ -179,7 +179,7 @@ func TestWhatCountsAsEvidence(t *testing.T) {
 			allow()
 			pass(time.Hour)
 			assert.Equal(t, tc.want, r.state(), name)
-		})
+		}, noProbes)
 	}
 }
 
@@ -203,7 +203,7 @@ func TestANewCauseReplacesTheFailureAndStartingDoesNotDisproveTheOldOne(t *testi
 
 		assert.Equal(t, []health.State{health.Running, health.Degraded, health.Failed, health.Failed, health.Failed, health.Running}, states())
 		assert.EqualValues(t, 3, r.alarms.Load())
-	})
+	}, noProbes)
 }
 
 func TestStartingDisprovesAFailureToStart(t *testing.T) {
@@ -219,7 +219,7 @@ func TestStartingDisprovesAFailureToStart(t *testing.T) {
 		allow()
 		pass(10 * time.Second)
 		assert.Equal(t, health.Running, r.state())
-	})
+	}, noProbes)
 }
 
 func TestOnlyTheFirstWorkerMustStart(t *testing.T) {

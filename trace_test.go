@@ -107,7 +107,7 @@ func TestEveryRecordedRunOfTheKCLGetsItsVerdict(t *testing.T) {
 		t.Run(want["trace"], func(t *testing.T) {
 			t.Parallel()
 			calls := readRows(t, traceDir, want["trace"])
-			scenario(t, func(t *testing.T, r *rig) { checkTrace(t, r, calls, want) })
+			scenario(t, func(t *testing.T, r *rig) { checkTrace(t, r, calls, want) }, noProbes) // these recordings cannot answer one
 		})
 	}
 }

@@ -173,7 +173,7 @@ func TestALockOutPagesAndEndsWithItsCure(t *testing.T) {
 			t.Run(fmt.Sprint(name, ", no series for shards: ", noShardSeries), func(t *testing.T) {
 				t.Parallel()
 				play(t, 2, func(f *fleet) {
-					p := plan{consumer: polling, noShardSeries: noShardSeries, guard: kclguard.Config{Probe: true}}
+					p := plan{consumer: polling, noShardSeries: noShardSeries}
 					a := f.start("a", p)
 					f.until(10)
 					allow := a.network.Deny(denied)

@@ -27,7 +27,7 @@ var described = preflight.Consumer{Stream: awstest.Stream, LeaseTable: awstest.L
 // start runs body with a new guard, and returns a function that waits for its result.
 func (w *world) start(body func(context.Context, *kclguard.Guard) error) (_ *kclguard.Guard, cancel func(), wait func() error) {
 	guard, err := kclguard.New(kclguard.Config{
-		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, Threshold: time.Second, Probe: w.probe,
+		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, Threshold: time.Second, DisableProbes: !w.probe,
 		Profile: detector.Profile{ShardSyncInterval: 5 * time.Second}, // room for a busy machine
 		Logger:  slog.New(slog.NewTextHandler(w.t.Output(), nil)),
 	})

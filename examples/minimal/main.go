@@ -31,7 +31,7 @@ func main() {
 }
 
 func consume(ctx context.Context, awsCfg aws.Config) error {
-	guard, err := kclguard.New(kclguard.Config{Stream: "orders", Profile: detector.Generic(), Probe: true})
+	guard, err := kclguard.New(kclguard.Config{Stream: "orders", Profile: detector.Generic()})
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func run(ctx context.Context, mux *http.ServeMux, streams map[string]aws.Config,
 	var guards []*kclguard.Guard
 	var consumers sync.WaitGroup
 	for stream, awsCfg := range streams {
-		guard, err := kclguard.New(kclguard.Config{Stream: stream, Profile: detector.Generic(), Probe: true})
+		guard, err := kclguard.New(kclguard.Config{Stream: stream, Profile: detector.Generic()})
 		if err != nil {
 			return err
 		}

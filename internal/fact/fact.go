@@ -45,6 +45,11 @@ func (c Call) IsStreamRead() bool {
 	}
 }
 
+// IsItemWrite reports whether the call changes one item of a table.
+func (c Call) IsItemWrite() bool {
+	return c.Operation == "PutItem" || c.Operation == "UpdateItem" || c.Operation == "DeleteItem"
+}
+
 // Outcome is what became of a call. The first seven are package detector's.
 type Outcome int
 

@@ -36,7 +36,7 @@ const (
 // those of the table, if they are known. What a policy can have a condition on, such as
 // Select, is kept.
 func harmlessCopy(call fact.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
-	one, impossible := aws.Int32(1), aws.String(Impossible)
+	one := aws.Int32(1)
 	switch p := in.Parameters.(type) {
 	case *kinesis.ListShardsInput:
 		list := &kinesis.ListShardsInput{StreamName: clone(p.StreamName), StreamARN: clone(p.StreamARN), MaxResults: one}
@@ -86,17 +86,31 @@ func harmlessCopy(call fact.Call, in middleware.InitializeInput, keyNames []stri
 		if keyNames == nil && lease.Item(p.Item).Owner() != "" {
 			keyNames = []string{lease.KeyName}
 		}
-		in.Parameters = &dynamodb.PutItemInput{TableName: clone(p.TableName), Item: keyOf(p.Item, keyNames), ConditionExpression: impossible}
+		put := &dynamodb.PutItemInput{TableName: clone(p.TableName), Item: keyOf(p.Item, keyNames)}
+		put.ConditionExpression, put.ExpressionAttributeNames = impossibleFor(put.Item)
+		in.Parameters = put
 	case *dynamodb.UpdateItemInput:
-		in.Parameters = &dynamodb.UpdateItemInput{
-			TableName: clone(p.TableName), Key: keyOf(p.Key, nil), ConditionExpression: impossible, UpdateExpression: aws.String("REMOVE AssignedTo"),
-		}
+		update := &dynamodb.UpdateItemInput{TableName: clone(p.TableName), Key: keyOf(p.Key, nil)}
+		update.ConditionExpression, update.ExpressionAttributeNames = impossibleFor(update.Key)
+		in.Parameters = update
 	case *dynamodb.DeleteItemInput:
-		in.Parameters = &dynamodb.DeleteItemInput{TableName: clone(p.TableName), Key: keyOf(p.Key, nil), ConditionExpression: impossible}
+		deletion := &dynamodb.DeleteItemInput{TableName: clone(p.TableName), Key: keyOf(p.Key, nil)}
+		deletion.ConditionExpression, deletion.ExpressionAttributeNames = impossibleFor(deletion.Key)
+		in.Parameters = deletion
 	default:
 		return middleware.InitializeInput{}, false
 	}
 	return in, true
+}
+
+// impossibleFor returns a condition that cannot hold. It names only an attribute of the item, so that
+// a policy which lists the attributes of the worker's write allows the copy too.
+func impossibleFor(item lease.Item) (condition *string, names map[string]string) {
+	if item[lease.KeyName] != nil || len(item) == 0 {
+		return aws.String(Impossible), nil
+	}
+	name := slices.Min(slices.Collect(maps.Keys(item)))
+	return aws.String("attribute_exists(#key) AND attribute_not_exists(#key)"), map[string]string{"#key": name}
 }
 
 func clone[T any](p *T) *T {

@@ -11,10 +11,12 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
@@ -41,6 +43,7 @@ type Prober struct {
 	logger   *slog.Logger
 	lifetime context.Context
 	end      context.CancelFunc
+	timedOut atomic.Bool // the last probe has
 
 	mu         sync.Mutex
 	kept       []*kept
@@ -90,17 +93,45 @@ func (p *Prober) step() {
 	next := p.pick(questions, start)
 	p.mu.Unlock()
 
-	if next != nil {
-		p.ask(next)
+	if next == nil {
+		p.planStep(questions, start)
+		return
 	}
+	p.runBriefly(func() {
+		p.ask(next)
+		p.planStep(questions, start)
+	})
+}
 
+func (p *Prober) planStep(questions judge.Questions, last time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer = nil
 	inQuestion := len(questions.Denied) > 0 || len(questions.Leases) > 0
 	if p.lifetime.Err() == nil && (p.woken || inQuestion) {
-		spent := p.judge.Clock.Now().Sub(start)
-		p.timer = p.judge.Clock.AfterFunc(pauseFrom(start)-spent, p.step)
+		spent := p.judge.Clock.Now().Sub(last)
+		p.timer = p.judge.Clock.AfterFunc(pauseFrom(last)-spent, p.step)
+	}
+}
+
+// briefly is real time, and far longer than a call takes in memory.
+const briefly = time.Second
+
+// runBriefly is for the sake of a fake clock, which stands still until a timer's function returns. So a
+// probe is answered at the time that it was sent, but one that hangs must be left behind to meet its timeout.
+func (p *Prober) runBriefly(probe func()) {
+	mayHang := p.timedOut.Load()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		probe()
+	}()
+	if mayHang {
+		return
+	}
+	select {
+	case <-done:
+	case <-time.After(briefly):
 	}
 }
 
@@ -141,12 +172,11 @@ func (c candidate) decides() bool { return c.due.IsZero() }
 
 // mostOverdue returns a zero candidate if none is due.
 func (p *Prober) mostOverdue(denied []lockout.Question, now time.Time) (next candidate) {
-	neededIsDenied := slices.ContainsFunc(denied, func(q lockout.Question) bool { return q.Needed })
 	for _, k := range p.kept {
 		c := candidate{kept: k}
 		if i := slices.IndexFunc(denied, func(q lockout.Question) bool { return q.Call == k.call }); i >= 0 {
 			c.question = denied[i]
-		} else if !neededIsDenied {
+		} else if !isInDoubt(k.call, denied) {
 			continue
 		}
 		c.due = dueAt(k, c.question, now)
@@ -155,6 +185,15 @@ func (p *Prober) mostOverdue(denied []lockout.Question, now time.Time) (next can
 		}
 	}
 	return next
+}
+
+// isInDoubt is for a call that is not known to be denied. Once a needed call is, the worker may no longer get
+// to its others. A write is in doubt only if that denial is on its own table.
+func isInDoubt(call fact.Call, denied []lockout.Question) bool {
+	return slices.ContainsFunc(denied, func(q lockout.Question) bool {
+		sameTable := q.Call.Service == call.Service && q.Call.Name == call.Name
+		return q.Needed && (sameTable || !call.IsItemWrite())
+	})
 }
 
 func dueAt(k *kept, q lockout.Question, now time.Time) time.Time {

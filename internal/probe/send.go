@@ -189,6 +189,7 @@ func (p *Prober) send(req *request) (out middleware.InitializeOutput, err error)
 
 	var metadata middleware.Metadata
 	panicked := recovered.Call(p.logger, "a probe of "+req.call.Operation, func() { out, metadata, err = req.next.HandleInitialize(ctx, req.in) })
+	p.timedOut.Store(ctx.Err() != nil)
 	if panicked != nil {
 		p.drop(req.call)
 		return middleware.InitializeOutput{}, panicked

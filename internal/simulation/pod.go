@@ -128,7 +128,7 @@ func (p *pod) guardConfig() kclguard.Config {
 		Stream:        p.Worker.Stream,
 		LeaseTable:    p.Worker.LeaseTable,
 		MaxBatchTime:  p.MaxBatchTime,
-		Probe:         p.mode == Supervised,
+		DisableProbes: p.mode != Supervised,
 		StopWhenStuck: p.mode == Supervised,
 		Clock:         podClock{Clock: clock.Real(), pod: p},
 		Logger:        slog.New(slog.DiscardHandler),

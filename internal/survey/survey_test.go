@@ -148,6 +148,7 @@ func TestManyPages(t *testing.T) {
 		for shard := range 1099 {
 			a.lease(shard, "a", "", live)
 		}
+		a.Stream = "arn:aws:kinesis:us-east-1:111122223333:stream/orders"
 		report := a.run()
 		assert.Len(t, report.Rows, 1100)
 		assert.Equal(t, []string{"1099 unread: no lease", "0 reading a"}, rows(report)[:2])

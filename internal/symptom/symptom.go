@@ -24,7 +24,7 @@ const (
 	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself, unless another shard hangs."
 	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with a worker ID that is new each time."
 	uncuredRemedy    = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
-	peerRemedy       = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. Config.Probe checks that."
+	peerRemedy       = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. The guard checks that unless Config.DisableProbes is set."
 	notResumedRemedy = "The Go KCL takes one shard at each sync, so give it time. If this lasts, check that the new worker has a new ID, and room under MaxLeasesForWorker."
 
 	shardEndRemedy = "Have the record processor call Checkpoint(nil) when it is shut down with TERMINATE. That writes SHARD_END, which the shard's children wait for."

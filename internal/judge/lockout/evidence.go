@@ -78,6 +78,8 @@ func (r *Rule) weigh(o *fact.Observation, now time.Time) {
 // still denied.
 func (r *Rule) Resume() (denied []fact.Call) {
 	sameAccess := r.awaited.ByProbe && r.awaited.Allowed()
+	r.awaited = Evidence{}
+	r.dropProbesFindings()
 	for _, s := range slices.Backward(r.streaks) {
 		switch {
 		case !s.isDenial():
@@ -89,7 +91,6 @@ func (r *Rule) Resume() (denied []fact.Call) {
 			denied = append(denied, s.Call)
 		}
 	}
-	r.awaited = Evidence{}
 	return denied
 }
 

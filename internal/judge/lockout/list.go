@@ -52,7 +52,7 @@ func (r *Rule) extend(o *fact.Observation, now time.Time) *streak {
 		if !r.hasRoomFor(o.Call) {
 			return nil
 		}
-		s = &streak{Streak: Streak{Call: o.Call, Role: r.Role(o.Call), Since: now}, runs: map[string]*run{}}
+		s = &streak{Streak: Streak{Call: o.Call, Role: r.Role(o.Call), Since: now, OnlyProbed: o.Probe}, runs: map[string]*run{}}
 		r.streaks = append(r.streaks, s)
 	}
 	if s.shown && s.Class != o.Class {
@@ -65,6 +65,20 @@ func (r *Rule) extend(o *fact.Observation, now time.Time) *streak {
 		s.failingSince = now
 	}
 	return s
+}
+
+// dropProbesFindings keeps a denial that only probes have met from standing by itself. It is listed to
+// complete an outage of the worker's, and the worker may never need that call again.
+func (r *Rule) dropProbesFindings() {
+	isWorkers := func(s *streak) bool { return s.isDenial() && s.shown && s.Role != Absorbed && !s.OnlyProbed }
+	if r.awaited.isAwaited() || slices.ContainsFunc(r.streaks, isWorkers) {
+		return
+	}
+	for _, s := range slices.Backward(r.streaks) {
+		if s.OnlyProbed {
+			r.forget(s, ceased)
+		}
+	}
 }
 
 // reason is why a streak is no longer shown.

@@ -129,6 +129,7 @@ func (r *Rule) onSuccess(o *fact.Observation, w Worker) {
 func (r *Rule) Tick(w Worker, now time.Time) {
 	r.noteHolding(w, now)
 	r.expire(now)
+	r.dropProbesFindings()
 }
 
 // NextDeadline returns how long it is until a reset gap runs out, or else limit. A tick at that

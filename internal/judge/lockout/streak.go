@@ -18,13 +18,15 @@ type Streak struct {
 	Shard       string
 	Silent      bool
 	Own         bool // the present worker has met this denial itself
+	OnlyProbed  bool // no worker has met it
 }
 
 // PreventsReading reports whether a new worker would be stopped by the streak, or would
-// never get to its first read.
+// never get to its first read. The copy of a write differs from the write, so its denial alone does not show that.
 func (s Streak) PreventsReading() bool {
 	needed := s.Role == Essential || s.Role == Discovery && s.Call.Service == fact.Kinesis
-	return s.Class.Terminal() && needed
+	onlyTheCopy := s.OnlyProbed && s.Call.IsItemWrite()
+	return s.Class.Terminal() && needed && !onlyTheCopy
 }
 
 // streak is a Streak with what the rules need to judge it.
@@ -68,6 +70,7 @@ func (s *streak) countDenial(o *fact.Observation, now time.Time) {
 	if s.over {
 		s.over = false
 		s.relapses++
+		s.OnlyProbed = !s.refused
 		if !s.shown {
 			s.Since = now
 		}
@@ -80,6 +83,7 @@ func (s *streak) countDenial(o *fact.Observation, now time.Time) {
 	if !o.Probe {
 		s.refused = true
 		s.Own = true
+		s.OnlyProbed = false
 		s.extendRun(o, now)
 	}
 }
