@@ -40,12 +40,6 @@ type Config struct {
 	// failed after access is back, unless [SuperviseConfig.Ready] is set.
 	DisableProbes bool
 
-	// StopWhenStuck makes a stuck shard a failure, for which Supervise tries one
-	// restart. Under [detector.Generic], so is a consumer that has fallen silent after
-	// a denial. False means that the state is only degraded, since a restart also
-	// interrupts the shards that are being read.
-	StopWhenStuck bool
-
 	// OnFailure is called once per failure, with or without Run, on a goroutine of
 	// its own whose pprof label "stream" names the stream. Its context ends at
 	// Close. It may call any method of the guard, and it may call the worker's
@@ -68,7 +62,7 @@ type Config struct {
 	// MaxBatchTime is the longest that the worker takes for one batch, or from one checkpoint
 	// to the next within a batch. A shard is reported as hung after that long, which stops
 	// nothing. It also limits how far back a shard is opened in place of LATEST. Zero means
-	// 15 minutes.
+	// 5 minutes.
 	MaxBatchTime time.Duration
 
 	// MaxLag is the lag below which no shard counts as behind. Zero means 15 minutes.
@@ -144,7 +138,6 @@ func (c *Config) forJudge(onChange func()) judge.Config {
 		MaxBatchTime:       c.MaxBatchTime,
 		MaxLag:             c.MaxLag,
 		Retention:          c.Retention,
-		StopWhenStuck:      c.StopWhenStuck,
 		IgnoreOtherStreams: true,
 		ProbeCalls:         !c.DisableProbes,
 		ProbeLeases:        !c.DisableProbes,

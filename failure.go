@@ -12,8 +12,8 @@ import (
 	"github.com/kclguard/kclguard/internal/symptom"
 )
 
-// Failure says that AWS has locked the consumer out, why, and what to do. With
-// [Config.StopWhenStuck] it may instead say that a shard is stuck. It is an
+// Failure says that AWS has locked the consumer out, why, and what to do. Under
+// [Guard.Supervise] it may instead say that a shard is stuck, or that a loop has fallen silent. It is an
 // error as a pointer. Its fields and its text hold no secret.
 type Failure struct {
 	// Stream is the consumer's stream.
@@ -22,11 +22,11 @@ type Failure struct {
 	Since time.Time `json:"since"`
 	// Stalled is set if the worker has stopped retrying the call.
 	Stalled bool `json:"stalled"`
-	// Stuck is set if the failure is a stuck shard. Its Kind is then empty.
+	// Stuck is set if the failure is a stuck shard. Its Kind is then empty, as with any Symptom.
 	Stuck bool `json:"stuck,omitempty"`
 	// Shard is the stuck shard, or the only one on which the call was denied.
 	Shard string `json:"shard,omitempty"`
-	// Symptom is empty for a lock-out, and unread for a stuck shard.
+	// Symptom is empty for a lock-out, and otherwise unread.
 	Symptom health.Symptom `json:"symptom,omitempty"`
 	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
@@ -43,7 +43,7 @@ type Failure struct {
 func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failure {
 	verdict.Trouble.Streak = verdict.Streak
 	p := r.diagnose(verdict.Trouble, snap.Sightings)
-	if p.Symptom == "" {
+	if !p.Stuck {
 		p.ExpiresAt = snap.ExpiresAt
 	}
 	if !r.supervised { // so no position can be carried over
@@ -77,14 +77,17 @@ func (f *Failure) problem() health.Problem {
 }
 
 // curedByStarting reports whether a new worker that starts has disproved the failure.
-func (f *Failure) curedByStarting() bool { return f.startErr != nil || f.Stuck }
+func (f *Failure) curedByStarting() bool { return f.startErr != nil || f.Symptom != "" }
 
 // Error gives the stream, the call, AWS's text and the remedy, on one line.
 func (f *Failure) Error() string {
 	what, deadline := " is locked out: "+f.String(), symptom.Expiry(f.ExpiresAt)
-	if f.Stuck {
+	switch {
+	case f.Stuck:
 		what = " has a stuck shard. " + f.Message
 		deadline = "" // the message has it
+	case f.Symptom != "":
+		what = " has fallen silent. " + f.Message
 	}
 	if f.startErr != nil {
 		what += ". Start returned: " + f.startErr.Error()

@@ -202,7 +202,7 @@ func TestTheGenericProfileStopsOnlyAConsumerThatNoLongerReads(t *testing.T) {
 
 // harlow's consumer groups can hang like this after a denial.
 func TestAnUnknownConsumerThatFallsSilentAfterADenialIsNotRunning(t *testing.T) {
-	for name, edit := range map[string]func(*kclguard.Config){"watching": noProbes, "probing": generic, "stopping": stopWhenStuck} {
+	for name, edit := range map[string]func(*kclguard.Config){"watching": noProbes, "probing": generic} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			run := r.run(&worker{})
 			allow := r.deny()
@@ -211,15 +211,81 @@ func TestAnUnknownConsumerThatFallsSilentAfterADenialIsNotRunning(t *testing.T) 
 			r.call("PutItem") // its last flush
 			pass(time.Hour)
 			assert.Contains(t, r.get().Body.String(), "stopped retrying and needs a restart")
-			if name == "stopping" {
-				assert.True(t, run.failure(t).Stalled)
-				return
-			}
+			assert.False(t, run.returned(), "no new worker would follow")
 			assert.Equal(t, "the consumer has made no call since Kinesis GetRecords on stream/orders was denied", r.Status().Message)
 			r.call("ListShards")
 			assert.Equal(t, health.Running, r.state(), "it was only slow to retry")
 		}, generic, patient, edit)
 	}
+}
+
+func TestSuperviseReplacesALoopThatFallsSilentAfterAnyError(t *testing.T) {
+	outage := guardtest.Rule{Status: http.StatusServiceUnavailable}
+	failedRead := func(r *rig, k *awstest.KCL, rule guardtest.Rule) {
+		defer r.iam.Deny(rule)()
+		require.Error(r.t, k.Read(0))
+	}
+	for name, tc := range map[string]struct {
+		lastCalls func(*rig, *awstest.KCL)
+		replaced  bool
+	}{
+		"a denial":   {func(r *rig, k *awstest.KCL) { failedRead(r, k, guardtest.Rule{}) }, true},
+		"an outage":  {func(r *rig, k *awstest.KCL) { failedRead(r, k, outage) }, true},
+		"throttling": {func(r *rig, k *awstest.KCL) { failedRead(r, k, guardtest.Rule{Code: guardtest.Throttled}) }, true},
+		"an outage, and a last read of another shard": {func(r *rig, k *awstest.KCL) {
+			failedRead(r, k, outage)
+			require.NoError(r.t, k.Read(1))
+		}, true},
+
+		"no error": {func(*rig, *awstest.KCL) {}, false},
+		"an outage that it has got over": {func(r *rig, k *awstest.KCL) {
+			failedRead(r, k, outage)
+			require.NoError(r.t, k.Read(0))
+		}, false},
+		"an outage, with a batch in hand": {func(r *rig, k *awstest.KCL) {
+			r.backend.PutTo(awstest.Stream, awstest.ShardID(1), "a")
+			k.Seek(1)
+			require.NoError(r.t, k.Read(1))
+			go failedRead(r, k, outage)
+		}, false},
+		"an outage, as a standby": {func(r *rig, k *awstest.KCL) {
+			failedRead(r, k, outage)
+			r.SetStandby(true)
+		}, false},
+		"a call that it has ended itself": {func(r *rig, k *awstest.KCL) {
+			ctx, cancel := context.WithCancel(r.t.Context())
+			cancel()
+			require.Error(r.t, k.Call(ctx, "ListShards"))
+		}, false},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			k := r.onBackend(2)
+			s := r.supervise(kclguard.SuperviseConfig{}, idle)
+			k.Seek(0)
+			k.Seek(1)
+			tc.lastCalls(r, k)
+			pass(time.Hour)
+			assert.Equal(t, tc.replaced, s.built.Load() > 1)
+		}, generic)
+	}
+}
+
+func TestASilentLoopIsNotSaidToBeLockedOut(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.supervise(kclguard.SuperviseConfig{}, idle)
+		allow := r.iam.Deny(guardtest.Rule{Status: http.StatusServiceUnavailable})
+		r.call("GetRecords")
+		allow()
+		pass(resetGap + 2*time.Second)
+
+		status := r.Status()
+		require.Equal(t, health.Failed, status.State)
+		assert.Equal(t, health.Unread, status.Failure.Symptom)
+		assert.Contains(t, status.Message, "has fallen silent. The consumer has no batch in hand, and has made no call since GetRecords failed")
+		assert.Equal(t, 1, r.log.count("consumer stopped for its silence"))
+		pass(time.Minute)
+		assert.Equal(t, health.Running, r.state(), "a new worker has started")
+	}, generic)
 }
 
 func TestTheGenericProfileExpectsNoDynamoDB(t *testing.T) {

@@ -75,11 +75,11 @@ func (g *Guard) onChange() {
 
 // startSession turns to a new worker. The session before it must have ended. That may write to
 // the log, so it holds no lock. If Close comes meanwhile, one of the two ends the new session.
-func (g *Guard) startSession() (*session, error) {
+func (g *Guard) startSession(supervised bool) (*session, error) {
 	if g.isClosed() {
 		return nil, ErrClosed
 	}
-	next := g.current.Load().next()
+	next := g.current.Load().next(supervised)
 	g.current.Store(next)
 	if g.isClosed() {
 		_ = next.end()

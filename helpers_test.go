@@ -29,6 +29,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const (
 	threshold = 2 * time.Minute
 	resetGap  = 4 * time.Minute
+	// maxBatchTime is longer than the default, so that no test can take another of the rules' durations for it.
+	maxBatchTime = 15 * time.Minute
 )
 
 var pass = awstest.Pass
@@ -36,13 +38,14 @@ var pass = awstest.Pass
 // rig is a guard around real SDK clients, on virtual time.
 type rig struct {
 	*kclguard.Guard
-	t       *testing.T
-	iam     *guardtest.Client
-	backend *guardtest.Backend // set by onBackend
-	aws     aws.Config         // not wrapped
-	clients awstest.Clients
-	log     *logBook
-	alarms  atomic.Int32 // calls of the default OnFailure
+	t           *testing.T
+	iam         *guardtest.Client
+	backend     *guardtest.Backend // set by onBackend
+	aws         aws.Config         // not wrapped
+	clients     awstest.Clients
+	log         *logBook
+	alarms      atomic.Int32                     // calls of the default OnFailure
+	lastFailure atomic.Pointer[kclguard.Failure] // that it was given
 }
 
 // scenario runs test in a synctest bubble, which fails if a goroutine is left behind.
@@ -61,9 +64,12 @@ func newRig(t *testing.T, edits ...func(*kclguard.Config)) *rig {
 	t.Helper()
 	r := &rig{t: t, iam: guardtest.NewClient(awstest.Healthy), log: &logBook{}}
 	cfg := kclguard.Config{
-		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable,
-		Logger:    slog.New(slog.NewJSONHandler(r.log, nil)),
-		OnFailure: func(context.Context, *kclguard.Failure) { r.alarms.Add(1) },
+		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, MaxBatchTime: maxBatchTime,
+		Logger: slog.New(slog.NewJSONHandler(r.log, nil)),
+		OnFailure: func(_ context.Context, f *kclguard.Failure) {
+			r.lastFailure.Store(f)
+			r.alarms.Add(1)
+		},
 	}
 	for _, edit := range edits {
 		edit(&cfg)
@@ -181,6 +187,20 @@ func (r *rig) background(f func(context.Context) error) *running {
 
 func (r *rig) run(w kclguard.Worker) *running {
 	return r.background(func(ctx context.Context) error { return r.Run(ctx, w) })
+}
+
+// superviseOnce supervises a worker that makes no call itself. Like Run, it ends with the first failure.
+func (r *rig) superviseOnce() *running {
+	return r.background(func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		build := func(aws.Config) (kclguard.Worker, error) { return &worker{shutdown: cancel}, nil }
+		err := r.Supervise(ctx, r.aws, build, kclguard.SuperviseConfig{})
+		if failure := r.lastFailure.Load(); failure != nil {
+			return failure
+		}
+		return err
+	})
 }
 
 func (run *running) returned() bool {

@@ -23,11 +23,7 @@ import (
 // customCheckpointer is the default profile with no lease table.
 func customCheckpointer(c *kclguard.Config) { c.LeaseTable = "" }
 
-// shortBatches is as ready to stop a worker as settings can make a guard.
-func shortBatches(c *kclguard.Config) {
-	c.StopWhenStuck = true
-	c.MaxBatchTime = 3 * time.Minute
-}
+func shortBatches(c *kclguard.Config) { c.MaxBatchTime = 3 * time.Minute }
 
 var (
 	fromStart = fact.Position{Type: fact.TrimHorizon}

@@ -396,7 +396,7 @@ func TestAStuckShardsLeaseIsLookedAt(t *testing.T) {
 	for name, peerTakesIt := range map[string]bool{"a peer has taken it": true, "nobody has": false} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			k, probes := r.probed(nil)
-			run := r.run(&worker{})
+			run := r.superviseOnce()
 			k.List()
 			k.Open(0)
 			if r.loseShard(k, 0); peerTakesIt {
@@ -406,7 +406,7 @@ func TestAStuckShardsLeaseIsLookedAt(t *testing.T) {
 			assert.Equal(t, peerTakesIt, !run.returned())
 			assert.Equal(t, peerTakesIt, r.log.count("shard stuck") == 0)
 			assert.Len(t, probes.take(), 1)
-		}, stopWhenStuck)
+		})
 	}
 }
 

@@ -22,8 +22,6 @@ import (
 	"github.com/kclguard/kclguard/internal/kclmodel"
 )
 
-const maxBatchTime = 15 * time.Minute
-
 // symptom returns the oldest problem with a symptom, which must be want.
 func (r *rig) symptom(want health.Symptom) health.Problem {
 	r.t.Helper()
@@ -58,19 +56,21 @@ func TestAHungProcessorIsReportedOnceAndClearsByItself(t *testing.T) {
 			a.produce(15 * time.Minute)
 			assert.Equal(t, []health.State{health.Degraded, health.Running}, states())
 			assert.Equal(t, []int{1, 1}, []int{r.log.count("shard hung"), r.log.count("shard no longer hung")})
-		}, stopWhenStuck)
+		})
 	}
 }
 
 func TestAShardIsHungAfterMaxBatchTime(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		k := r.onBackend(1)
-		k.Open(0)
-		every(time.Minute, 3*time.Minute, func() { k.Take(0) })
-		assert.Equal(t, health.Running, r.state())
-		pass(3 * time.Second)
-		r.symptom(health.Hung)
-	}, shortBatches)
+	for setting, limit := range map[time.Duration]time.Duration{0: 5 * time.Minute, 3 * time.Minute: 3 * time.Minute} {
+		subtest(t, setting.String(), func(t *testing.T, r *rig) {
+			k := r.onBackend(1)
+			k.Open(0)
+			every(time.Minute, limit, func() { k.Take(0) })
+			assert.Equal(t, health.Running, r.state())
+			pass(3 * time.Second)
+			r.symptom(health.Hung)
+		}, func(c *kclguard.Config) { c.MaxBatchTime = setting })
+	}
 }
 
 func TestInAConsumerGroupAShardIsHungOnlyWhileItsLeaseIsRenewed(t *testing.T) {
@@ -119,7 +119,7 @@ func TestWhatStaysRunning(t *testing.T) {
 			}
 			assert.Empty(t, states())
 			assert.Equal(t, health.Running, r.state())
-		}, stopWhenStuck)
+		})
 	}
 }
 

@@ -49,7 +49,7 @@ func (r *reporter) begin(f *Failure) {
 func (r *reporter) show(f *Failure) {
 	r.failure = f
 	r.vouched = false
-	if f.Stuck {
+	if f.Symptom != "" {
 		r.judge.Await(fact.Call{}, "")
 	} else {
 		r.judge.Await(f.call, f.Kind)

@@ -191,6 +191,8 @@ func (r *reporter) raise(f *Failure) {
 		r.logProblem(slog.LevelWarn, "consumer still locked out", f.problem())
 	case f.Stuck:
 		r.logProblem(slog.LevelError, "consumer stopped for a stuck shard", f.problem())
+	case f.Symptom != "":
+		r.logProblem(slog.LevelError, "consumer stopped for its silence", f.problem())
 	default:
 		r.logProblem(slog.LevelError, "consumer locked out", f.problem())
 	}

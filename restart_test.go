@@ -154,7 +154,7 @@ func TestAStuckShardGetsOneRestart(t *testing.T) {
 			} else {
 				assert.Equal(t, 8, r.Status().Progress.ShardsReading)
 			}
-		}, stopWhenStuck)
+		})
 	}
 }
 
@@ -164,7 +164,7 @@ func TestTheRestartOfAStuckShardWaitsUntilItCanHelp(t *testing.T) {
 		"writes still fail":          throttledWrites,
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
-			k, run := r.onBackend(2), r.run(&worker{})
+			k, run := r.onBackend(2), r.superviseOnce()
 			k.List()
 			k.Open(0, 1)
 			r.loseShard(k, 0)
@@ -177,14 +177,14 @@ func TestTheRestartOfAStuckShardWaitsUntilItCanHelp(t *testing.T) {
 			lift()
 			every(time.Minute, time.Minute, work)
 			assert.True(t, run.failure(t).Stuck)
-		}, stopWhenStuck)
+		})
 	}
 }
 
 func TestAStuckShardGetsNoRestartWhileAnotherMayHang(t *testing.T) {
 	for name, hangsAfter := range map[string]time.Duration{"that is hung": 0, "that has only just got its batch": resetGap - time.Minute} {
 		subtest(t, name, func(t *testing.T, r *rig) {
-			k, run := r.onBackend(2), r.run(&worker{})
+			k, run := r.onBackend(2), r.superviseOnce()
 			k.List()
 			k.Open(0, 1)
 			r.loseShard(k, 0)
@@ -205,7 +205,7 @@ func TestAStuckShardGetsNoRestartWhileAnotherMayHang(t *testing.T) {
 
 func TestAShardThatAPeerHasJustLetGoIsNoReasonToStop(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		k, run := r.onBackend(1), r.run(&worker{})
+		k, run := r.onBackend(1), r.superviseOnce()
 		peer := awstest.NewKCL(t, r.aws, "peer")
 		k.Lease, peer.Lease = time.Minute, time.Minute
 		k.List()
@@ -218,7 +218,7 @@ func TestAShardThatAPeerHasJustLetGoIsNoReasonToStop(t *testing.T) {
 		assert.False(t, run.returned())
 		pass(2 * time.Minute)
 		assert.True(t, run.failure(t).Stuck, "nobody has come for it")
-	}, stopWhenStuck)
+	})
 }
 
 func TestTheBackoffGoesOnGrowingWhileAStuckShardIsUnread(t *testing.T) {
@@ -237,7 +237,7 @@ func TestTheBackoffGoesOnGrowingWhileAStuckShardIsUnread(t *testing.T) {
 			pass(backoff/2 + 5*time.Second)
 			require.EqualValues(t, shard+2, s.built.Load())
 		}
-	}, stopWhenStuck, noProbes)
+	}, noProbes)
 }
 
 func TestRestartOnError(t *testing.T) {

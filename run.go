@@ -43,7 +43,7 @@ func (g *Guard) Run(ctx context.Context, worker Worker) error {
 	if worker == nil {
 		return fmt.Errorf("kclguard: %w", errNilWorker)
 	}
-	return g.claim(ctx, func(ctx context.Context, s *session) error {
+	return g.claim(ctx, false, func(ctx context.Context, s *session) error {
 		s.underRun.Store(true)
 		end := s.run(ctx, func() (Worker, error) { return worker, nil }, nil)
 		switch {
@@ -60,13 +60,13 @@ func (g *Guard) Run(ctx context.Context, worker Worker) error {
 
 // claim gives body the guard for good, a context that also ends at Close, and the
 // first worker's session.
-func (g *Guard) claim(ctx context.Context, body func(context.Context, *session) error) error {
+func (g *Guard) claim(ctx context.Context, supervised bool, body func(context.Context, *session) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if err := g.reserve(cancel); err != nil {
 		return err
 	}
-	s, err := g.firstSession()
+	s, err := g.firstSession(supervised)
 	if err != nil {
 		return err
 	}
@@ -92,13 +92,13 @@ func (g *Guard) reserve(cancel context.CancelCauseFunc) error {
 }
 
 // firstSession forgets the calls so far, which were not the worker's, unless they have led to a failure.
-func (g *Guard) firstSession() (*session, error) {
+func (g *Guard) firstSession(supervised bool) (*session, error) {
 	unattended := g.current.Load()
 	alarm := unattended.end()
 	if alarm != nil {
 		return unattended, nil
 	}
-	return g.startSession()
+	return g.startSession(supervised)
 }
 
 // ending is how a worker has ended.

@@ -50,8 +50,8 @@ func newSession(p parts, worker *tenure.Tenure, previous *observe.Observer) *ses
 }
 
 // next turns the guard to a new worker. This session must have ended.
-func (s *session) next() *session {
-	worker := s.worker.Next()
+func (s *session) next(supervised bool) *session {
+	worker := s.worker.Next(supervised)
 	s.judge.Begin(worker)
 	if s.prober != nil {
 		s.prober.NextWorker(worker)

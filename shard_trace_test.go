@@ -153,7 +153,16 @@ func (p *player) play(clients awstest.Clients) {
 	synctest.Wait()
 }
 
-// One replay serves four guards on the same clients: with and without each option.
+type setting struct{ probes, supervised bool }
+
+func (s setting) start(r *rig) *running {
+	if s.supervised {
+		return r.superviseOnce()
+	}
+	return r.run(&worker{})
+}
+
+// One replay serves four guards on the same clients, one for each setting.
 func TestEveryFullRecordingGetsItsResultUnderEverySetting(t *testing.T) {
 	expected := readRows(t, shardTraceDir, "expected")
 	require.Len(t, expected, 30)
@@ -165,12 +174,10 @@ func TestEveryFullRecordingGetsItsResultUnderEverySetting(t *testing.T) {
 				p := &player{lines: lines, start: time.Now()}
 				cfg := awstest.Config(p)
 				var checks []func()
-				for _, setting := range []kclguard.Config{{}, {StopWhenStuck: true}, {DisableProbes: true}, {DisableProbes: true, StopWhenStuck: true}} {
-					r := newRig(t, func(c *kclguard.Config) {
-						c.DisableProbes, c.StopWhenStuck = setting.DisableProbes, setting.StopWhenStuck
-					})
+				for _, setting := range []setting{{}, {supervised: true}, {probes: true}, {probes: true, supervised: true}} {
+					r := newRig(t, func(c *kclguard.Config) { c.DisableProbes = !setting.probes })
 					cfg = r.Wrap(cfg)
-					run, states := r.run(&worker{}), r.states()
+					run, states := setting.start(r), r.states()
 					checks = append(checks, func() { checkFullTrace(t, r, run, states(), setting, want, p.start) })
 				}
 				p.play(awstest.NewClients(cfg))
@@ -185,18 +192,18 @@ func TestEveryFullRecordingGetsItsResultUnderEverySetting(t *testing.T) {
 	}
 }
 
-func checkFullTrace(t *testing.T, r *rig, run *running, states []health.State, setting kclguard.Config, want row, start time.Time) {
+func checkFullTrace(t *testing.T, r *rig, run *running, states []health.State, setting setting, want row, start time.Time) {
 	t.Helper()
-	under := fmt.Sprintf("Probe %v, StopWhenStuck %v: %s", !setting.DisableProbes, setting.StopWhenStuck, r.Status().Message)
+	under := fmt.Sprintf("%+v: %s", setting, r.Status().Message)
 	switch verdict := want["verdict"]; {
-	case verdict == "blips" && setting.DisableProbes: // either result passes
-	case verdict == "stop" || verdict == "stuck" && setting.StopWhenStuck:
+	case verdict == "blips" && !setting.probes: // either result passes
+	case verdict == "stop" || verdict == "stuck" && setting.supervised:
 		latest := want.millis("not_after_ms")
-		if !setting.DisableProbes && want["probe_by_ms"] != "" {
+		if setting.probes && want["probe_by_ms"] != "" {
 			latest = want.millis("probe_by_ms")
 		}
 		require.True(t, run.returned(), under)
-		t.Log("stopped after", run.at.Sub(run.failure(t).Since).Round(time.Second), "with Probe", !setting.DisableProbes)
+		t.Log("stopped after", run.at.Sub(run.failure(t).Since).Round(time.Second), "with probes:", setting.probes)
 		assert.WithinRange(t, run.at, start.Add(want.millis("not_before_ms")), start.Add(latest), under)
 	default:
 		assert.False(t, run.returned(), under)

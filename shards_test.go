@@ -25,8 +25,6 @@ import (
 
 var throttledWrites = guardtest.Rule{Operations: []string{"PutItem", "UpdateItem"}, Code: guardtest.Throttled}
 
-func stopWhenStuck(c *kclguard.Config) { c.StopWhenStuck = true }
-
 // loseShard takes the KCL through what makes it skip a shard for good: a release
 // fails, and so does the next attempt to take the lease.
 func (r *rig) loseShard(k *awstest.KCL, shard int) {
@@ -111,7 +109,7 @@ func TestSuperviseCuresAStuckShard(t *testing.T) {
 		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
 		assert.Equal(t, []int32{2, 1}, []int32{s.built.Load(), r.alarms.Load()})
-	}, stopWhenStuck, noProbes)
+	}, noProbes)
 }
 
 func TestAWorkerThatWillGetToItsShardsIsNotStuck(t *testing.T) {
@@ -163,13 +161,13 @@ func TestAWorkerThatWillGetToItsShardsIsNotStuck(t *testing.T) {
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			k := r.onBackend(2)
-			run := r.run(&worker{})
+			run := r.superviseOnce()
 			k.List()
 			history(r, k)
 			every(time.Minute, 14*time.Minute, k.List)
 			assert.False(t, run.returned())
 			assert.Equal(t, health.Running, r.state())
-		}, stopWhenStuck)
+		})
 	}
 }
 

@@ -74,6 +74,9 @@ func (c *SuperviseConfig) resolve() error {
 // so it calls neither OnFailure nor a subscriber. A worker is built as soon as probes find
 // that AWS no longer denies a call that it needs, and until then only once in every MaxBackoff.
 //
+// Since a new worker follows, Supervise also stops one in two cases that Run only reports. The Go KCL gets one
+// restart for a stuck shard. A loop is replaced if it has made no call since an error, and has no batch in hand.
+//
 // A shard that a worker would open at LATEST is opened where its last reader left off, so that
 // a restart skips no record.
 //
@@ -91,7 +94,7 @@ func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func
 		return fmt.Errorf("kclguard: invalid SuperviseConfig: %w", err)
 	}
 	sv := &supervisor{parts: g.parts, SuperviseConfig: cfg, awsCfg: awsCfg, newWorker: newWorker, startSession: g.startSession}
-	return g.claim(ctx, func(ctx context.Context, first *session) error {
+	return g.claim(ctx, true, func(ctx context.Context, first *session) error {
 		g.reporter.supervise()
 		defer g.reporter.stop(nil)
 		defer g.stopWatching()
@@ -105,7 +108,7 @@ type supervisor struct {
 	SuperviseConfig
 	awsCfg       aws.Config
 	newWorker    func(aws.Config) (Worker, error)
-	startSession func() (*session, error)
+	startSession func(supervised bool) (*session, error)
 	backoff      time.Duration
 }
 
@@ -126,7 +129,7 @@ func (sv *supervisor) loop(ctx context.Context, s *session) (err error) {
 		if !sv.awaitRestart(ctx) {
 			return nil
 		}
-		s, err = sv.startSession()
+		s, err = sv.startSession(true)
 		if err != nil {
 			return err
 		}

@@ -73,7 +73,7 @@ groups:
             unless ignoring (metric, state) kclguard:pod{metric="kclguard_state"}
           )
 
-      # A stop for a stuck shard is routine, unless no new worker follows.
+      # A stop for a stuck shard or a silent loop is routine, unless no new worker follows.
       - record: kclguard:concerned
         labels: {state: stopped}
         expr: |
@@ -218,7 +218,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) was stopped for a stuck shard, and no new one has followed.
+          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) was stopped for a stuck shard or its silence, and no new one has followed.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisworkerstopped
 

@@ -146,7 +146,7 @@ func TestOneShardReadTwiceAndAnotherNever(t *testing.T) {
 func TestAHangPagesAsASymptomAndNotAsAStop(t *testing.T) {
 	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
 		play(t, 2, func(f *fleet) {
-			f.start("a", plan{consumer: c, noShardSeries: true, guard: kclguard.Config{StopWhenStuck: true, MaxBatchTime: 5 * time.Minute}})
+			f.start("a", plan{consumer: c, noShardSeries: true, guard: kclguard.Config{MaxBatchTime: 5 * time.Minute}})
 			f.until(10)
 			f.poison()
 			f.until(30)
@@ -210,7 +210,7 @@ func TestRecordsThatAreSkippedPage(t *testing.T) {
 func TestAStopThatNoNewWorkerFollowsPages(t *testing.T) {
 	t.Parallel()
 	play(t, 2, func(f *fleet) {
-		a := f.start("a", plan{consumer: polling, guard: kclguard.Config{StopWhenStuck: true}, slowToStop: true})
+		a := f.start("a", plan{consumer: polling, slowToStop: true})
 		f.until(10)
 		allow := a.network.Deny(guardtest.Rule{Operations: []string{"PutItem", "UpdateItem"}, Code: guardtest.Throttled})
 		f.until(13)

@@ -27,9 +27,6 @@ type Config struct {
 	// means 2 minutes.
 	Threshold time.Duration
 
-	// StopWhenStuck makes a stuck shard a verdict, and under [Generic] a stall.
-	StopWhenStuck bool
-
 	// ProbeLeases says that the caller answers [Snapshot.LeasesToProbe]. A shard is
 	// then stuck only once its lease has been probed.
 	ProbeLeases bool

@@ -25,7 +25,6 @@ func New(cfg Config) (*Detector, error) {
 		LeaseTable:       cfg.LeaseTable,
 		OtherTables:      cfg.OtherTables,
 		Threshold:        cfg.Threshold,
-		StopWhenStuck:    cfg.StopWhenStuck,
 		ProbeLeases:      cfg.ProbeLeases,
 		AlwaysAwaitProbe: true,
 		Clock:            cfg.Clock,

@@ -38,8 +38,8 @@ type Profile struct {
 	NoLeases bool
 
 	// ReportSilence is for a consumer that may be slow to retry. If it makes no call
-	// after any denial that is not absorbed, that is reported, but it is a failure only
-	// with StopWhenStuck.
+	// after any denial that is not absorbed, that is reported. It is a failure only under
+	// Supervise, which also replaces one that falls silent after any other error.
 	ReportSilence bool
 }
 
@@ -57,8 +57,8 @@ func KCL3() Profile {
 
 // Generic returns a profile that assumes no particular consumer, for
 // harlow/kinesis-consumer, kinsumer or a loop of your own. Only reads are essential,
-// so a consumer that still reads is never stopped. One that falls silent after a
-// denial is reported, and stopped only with StopWhenStuck.
+// so a consumer that still reads is never stopped. One that falls silent after an
+// error is reported, and under Supervise it is replaced.
 func Generic() Profile {
 	p := Profile{Kinesis: GoKCL().Kinesis, DynamoDB: map[string]Role{}, NoLeases: true, ReportSilence: true}
 	p.Kinesis["DescribeStream"] = Discovery // the older way to list shards

@@ -32,7 +32,6 @@ func streakOf(s lockout.Streak) Streak {
 type Verdict struct {
 	Streak  Streak
 	Stalled bool // the consumer no longer retries
-	Stuck   bool // Streak is one of the snapshot's Stuck
 }
 
 // Snapshot is a detector's knowledge at one moment.
@@ -65,7 +64,7 @@ func (d *Detector) Snapshot() Snapshot {
 		}
 	}
 	if v := from.Verdict; v != nil {
-		snap.Verdict = &Verdict{streakOf(v.Streak), v.Stalled, v.Trouble.Finding == progress.Stuck}
+		snap.Verdict = &Verdict{streakOf(v.Streak), v.Stalled}
 	}
 	return snap
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
@@ -60,15 +59,6 @@ func TestWhichFactsLeaveAShardStuck(t *testing.T) {
 			assert.Nil(t, r.verdict())
 		})
 	}
-}
-
-func TestStopWhenStuckMakesAVerdictOfAStuckShard(t *testing.T) {
-	r := newRig(t, func(c *detector.Config) { c.StopWhenStuck = true })
-	r.takeAndLeave()
-	r.Advance(resetGap + time.Minute)
-	require.NotNil(t, r.verdict())
-	assert.True(t, r.verdict().Stuck)
-	assert.Equal(t, shardA, r.verdict().Streak.Shard)
 }
 
 func TestAProbeOfALeaseDecidesWhetherItIsStuck(t *testing.T) {

@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/require"
@@ -186,7 +188,14 @@ func TestProblemsAreCountedBeyondThoseThatAreListed(t *testing.T) {
 
 func TestAStopForAStuckShardCountsOnceAndIsRemembered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		backend, guard, kcl := newKCL(t, 1, kclguard.Config{StopWhenStuck: true})
+		backend, guard, kcl := newKCL(t, 1, kclguard.Config{})
+		idle := func(aws.Config) (kclguard.Worker, error) {
+			return kclguard.Func(func(ctx context.Context) error { <-ctx.Done(); return nil }), nil
+		}
+		go func() {
+			_ = guard.Supervise(t.Context(), backend.Config(), idle, kclguard.SuperviseConfig{MinBackoff: 3 * time.Hour})
+		}()
+		synctest.Wait()
 		kcl.List()
 		kcl.Open(0)
 		allow := backend.Deny(guardtest.Rule{Operations: []string{"UpdateItem"}})

@@ -66,8 +66,6 @@ func run() error {
 	guard, err := kclguard.New(kclguard.Config{
 		Stream:        *stream,
 		LeaseTable:    *app,
-		StopWhenStuck: true,
-		MaxBatchTime:  5 * time.Minute, // a longer batch is reported as hung
 		Profile:       detector.Profile{ShardSyncInterval: shardSync},
 	})
 	if err != nil {

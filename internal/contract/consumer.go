@@ -62,7 +62,7 @@ func (r *run) consume(threshold time.Duration, fanOut bool) *consumer {
 	const sync = time.Second
 	var log strings.Builder // the handler has a lock
 	guard, err := kclguard.New(kclguard.Config{
-		Stream: r.Stream, LeaseTable: r.Table, StopWhenStuck: true, Threshold: threshold,
+		Stream: r.Stream, LeaseTable: r.Table, Threshold: threshold,
 		Profile: detector.Profile{ShardSyncInterval: 5 * sync}, Logger: slog.New(slog.NewJSONHandler(&log, nil)),
 	})
 	require.NoError(r, err)

@@ -15,7 +15,7 @@ import (
 type Verdict struct {
 	Streak  lockout.Streak
 	Stalled bool
-	// Trouble is zero unless the reason is a stuck shard.
+	// Trouble is zero for a lock-out.
 	Trouble Trouble
 }
 

@@ -41,7 +41,7 @@ type Config struct {
 
 	Threshold, MaxBatchTime, MaxLag, Retention time.Duration
 
-	StopWhenStuck, IgnoreOtherStreams bool
+	IgnoreOtherStreams bool
 	// ProbeCalls and ProbeLeases say which of [Judge.Questions] get an answer.
 	ProbeCalls, ProbeLeases bool
 	// AlwaysAwaitProbe is what package detector promises of ProbeLeases.
@@ -65,7 +65,6 @@ type settings struct {
 	OnChange                func()
 
 	stall, reportSilence, noLeases bool
-	stopWhenStuck                  bool
 	alwaysAwaitProbe               bool
 }
 
@@ -101,12 +100,11 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 		reportSilence:      p.ReportSilence,
 		noLeases:           p.NoLeases,
 		alwaysAwaitProbe:   cfg.AlwaysAwaitProbe,
-		stopWhenStuck:      cfg.StopWhenStuck,
 	}
 	err := errors.Join(kinesisErr, dynamoDBErr,
 		setting.Duration("Profile.ShardSyncInterval", &s.Times.SyncInterval, time.Minute),
 		setting.Duration("Threshold", &s.Times.Threshold, setting.DefaultThreshold),
-		setting.Duration("MaxBatchTime", &s.Times.MaxBatchTime, 15*time.Minute),
+		setting.Duration("MaxBatchTime", &s.Times.MaxBatchTime, 5*time.Minute),
 		setting.Duration("MaxLag", &s.Times.MaxLag, 15*time.Minute),
 		setting.Duration("Retention", &s.Times.Retention, 24*time.Hour),
 	)
@@ -141,7 +139,6 @@ func (s *settings) forLockout() lockout.Config {
 		Times:         s.Times,
 		Stall:         s.stall,
 		ReportSilence: s.reportSilence,
-		StopOnSilence: s.stopWhenStuck,
 		Probes:        s.ProbeCalls,
 	}
 }
@@ -153,7 +150,6 @@ func (s *settings) forLeases() leases.Config {
 func (s *settings) forProgress() progress.Config {
 	return progress.Config{
 		Times:            s.Times,
-		StopWhenStuck:    s.stopWhenStuck,
 		ProbeLeases:      s.ProbeLeases,
 		AlwaysAwaitProbe: s.alwaysAwaitProbe,
 		NeedsStream:      s.Needs(fact.Kinesis),

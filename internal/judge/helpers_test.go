@@ -42,14 +42,15 @@ var (
 // bench tells a judge what the worker "me" does, on a fake clock.
 type bench struct {
 	*Judge
-	now    *clock.Fake
-	tenure *tenure.Tenure
+	now        *clock.Fake
+	tenure     *tenure.Tenure
+	supervised bool
 }
 
 func newBench(t *testing.T, edits ...func(*Config, *Profile[lockout.Role])) *bench {
 	t.Helper()
 	b := &bench{now: clock.NewFake(time.Unix(1e9, 0).UTC())}
-	cfg, profile := Config{Stream: "s", LeaseTable: "t", Clock: b.now, OnChange: func() {}}, GoKCL[lockout.Role]()
+	cfg, profile := Config{Stream: "s", LeaseTable: "t", MaxBatchTime: batchTime, Clock: b.now, OnChange: func() {}}, GoKCL[lockout.Role]()
 	for _, edit := range edits {
 		edit(&cfg, &profile)
 	}
@@ -80,10 +81,16 @@ func (b *bench) minutes(n int, step func()) {
 	}
 }
 
+// supervise turns to a worker that another can follow.
+func (b *bench) supervise() {
+	b.supervised = true
+	b.restart()
+}
+
 func (b *bench) restart() {
 	b.tenure.End()
 	b.End()
-	b.tenure = b.tenure.Next()
+	b.tenure = b.tenure.Next(b.supervised)
 	b.Begin(b.tenure)
 }
 

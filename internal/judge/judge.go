@@ -184,6 +184,8 @@ func (j *Judge) describeWorker() lockout.Worker {
 	return lockout.Worker{
 		HoldsShard:    j.worker.census.HoldsShard || reads.Subscriptions > 0,
 		LastRead:      reads.Last,
+		Supervised:    j.worker.tenure.IsSupervised(),
+		StandsBy:      j.leases.IsDeclaredStandby(),
 		BatchesUnseen: j.leases.TakesNoLeases() || j.leases.AreOutOfSight(),
 		InBatch:       j.worker.census.InBatch,
 		LastInBatch:   j.worker.lastInBatch,

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
@@ -57,7 +56,8 @@ func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 }
 
 func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
-	b := newBench(t, func(c *Config, _ *Profile[lockout.Role]) { c.StopWhenStuck = true })
+	b := newBench(t)
+	b.supervise()
 	skip := func() (stopped bool) {
 		b.list("a")
 		b.take("a")

@@ -77,6 +77,9 @@ func (j *Judge) checkShards(now time.Time) {
 	for _, s := range j.worker.census.Abandoned {
 		j.forget(s)
 	}
+	if !j.worker.tenure.IsSupervised() {
+		return
+	}
 	if reason := j.progress.ReasonToStop(j.lockout.TableFails(), now); reason != nil {
 		trouble := j.troubleOf(*reason)
 		j.decide(Verdict{Streak: trouble.Streak, Trouble: trouble})

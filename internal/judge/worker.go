@@ -9,6 +9,7 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/judge/timing"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
@@ -46,9 +47,14 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 
 // lockOut does nothing for a nil failure.
 func (j *Judge) lockOut(failure *lockout.Failure) {
-	if failure != nil {
-		j.decide(Verdict{Streak: failure.Streak, Stalled: failure.Stalled})
+	if failure == nil {
+		return
 	}
+	verdict := Verdict{Streak: failure.Streak, Stalled: failure.Stalled}
+	if !failure.Streak.Class.Terminal() { // so nothing has locked it out
+		verdict.Trouble.Finding = progress.FellSilent
+	}
+	j.decide(verdict)
 }
 
 func (j *Judge) decide(verdict Verdict) {

@@ -153,7 +153,7 @@ func (p *process) hasOldRecordInHand(s *shard) bool {
 // cannotSeeThePeer reports whether a peer has cured the shard, and nothing has shown this process its lease since.
 func (p *process) cannotSeeThePeer(s *shard) bool {
 	unseen := max(p.worker.reading(s).lastLook, p.met(s).lastRead) < s.unwellAt+sampleEvery
-	return p.mode == Defaults && len(p.Pods) > 1 && unseen
+	return !p.probes() && len(p.Pods) > 1 && unseen
 }
 
 // untouched reports whether nothing has happened yet that even the KCL could trip

@@ -100,7 +100,7 @@ func (p *process) checkStop() {
 		case lockedOut <= stopWithin || standby:
 		case f.OnlyIfData && p.fanOut() && slices.ContainsFunc(p.shards, (*shard).isIdle):
 			p.waive(QuietShard)
-		case (p.mode == Defaults || p.fanOut()) && f.OnlyIfData && denials.longestPause > 2*threshold:
+		case (!p.probes() || p.fanOut()) && f.OnlyIfData && denials.longestPause > 2*threshold:
 			p.waive(RareDenials)
 		default:
 			p.violate(MissedStop, k.howLate(f, lockedOut), fmt.Sprintf("%s has done no work for %v. %v", k.name, lockedOut.Round(time.Second), f))
@@ -170,13 +170,21 @@ func (k *worker) judgeStop() {
 	k.note(k.name + " is told to stop")
 
 	switch status := k.guard.Stats(); {
-	case status.Failure == nil || status.Failure.Symptom != "" && !status.Failure.Stuck:
+	case status.Failure == nil:
 		k.violate(WrongStop, ForNoFact, status.Message)
 	case status.Failure.Stuck:
 		k.judgeStuckStop(k.shard(status.Failure.Shard), status.Message)
-	default:
+	case status.Failure.Symptom == "":
 		k.judgeLockOut(status.Message)
+	case !k.isSilentLoop():
+		k.violate(WrongStop, ForNoFact, status.Message)
 	}
+}
+
+// isSilentLoop reports whether a loop has long made no call after a fault, and has nothing in hand.
+func (k *worker) isSilentLoop() bool {
+	metFault := k.lastDisturbance(noFault) > k.lastCall-2*threshold
+	return k.Consumer == Loop && k.batches == 0 && k.calls == 0 && k.since(k.lastCall) >= threshold && metFault
 }
 
 func (k *worker) judgeStuckStop(s *shard, message string) {
@@ -210,7 +218,7 @@ func (k *worker) judgeLockOut(message string) {
 	wholeOrSeemsSo := func(f Fault) bool { return whole(f) || k.triesInVain(f) }
 	// After a failed listing the KCL waits for up to three syncs, and sees nothing meanwhile.
 	unseen := slack
-	if k.mode == Defaults {
+	if !k.probes() {
 		unseen += 3 * k.Worker.Sync
 	}
 	switch {

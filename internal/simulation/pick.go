@@ -45,6 +45,7 @@ func NewScenario(seed uint64) Scenario {
 		s.pickMaxBatchTime(d)
 	}
 	s.pickSurroundings(d)
+	s.RunWithoutProbes = d.chance(33)
 	s.Length = s.calm() + s.rampUp() + 40*time.Minute
 	if s.Bug == TooSlow || s.Checkpoints == Never {
 		s.Length += 35 * time.Minute // these take longer to show
@@ -278,8 +279,9 @@ func (s *Scenario) FollowTheReadme() {
 	s.Worker.FromStart = true
 	s.Worker.Sync = 10 * time.Second
 	s.FixedID = false
+	s.RunWithoutProbes = false
 	s.Liveness = true
-	s.MaxBatchTime = min(max(s.MaxBatchTime, 5*time.Minute, s.longestBatch()*5/4), 15*time.Minute)
+	s.MaxBatchTime = 0
 	s.Grace = s.graceForABatch()
 }
 

@@ -123,13 +123,14 @@ func (p *pod) runProcess(wanted, powered context.Context) error {
 	return proc.consume(ctx)
 }
 
+func (w *world) probes() bool { return w.mode == Supervised || !w.RunWithoutProbes }
+
 func (p *pod) guardConfig() kclguard.Config {
 	cfg := kclguard.Config{
 		Stream:        p.Worker.Stream,
 		LeaseTable:    p.Worker.LeaseTable,
 		MaxBatchTime:  p.MaxBatchTime,
-		DisableProbes: p.mode != Supervised,
-		StopWhenStuck: p.mode == Supervised,
+		DisableProbes: !p.probes(),
 		Clock:         podClock{Clock: clock.Real(), pod: p},
 		Logger:        slog.New(slog.DiscardHandler),
 	}

@@ -28,6 +28,8 @@ type Scenario struct {
 	Pods    []Pod
 	// MaxBatchTime is the guard's setting, which may be zero.
 	MaxBatchTime time.Duration
+	// RunWithoutProbes sets DisableProbes under Run.
+	RunWithoutProbes bool
 	// Liveness has the orchestrator replace a process whose liveness probe fails.
 	Liveness bool
 	// Grace is how long a process gets to exit before it is killed.
@@ -161,7 +163,7 @@ func (f Fault) isKMS() bool { return f.Rule.Code == guardtest.KMSAccessDenied }
 func (s Scenario) fanOut() bool { return s.Worker.ConsumerARN != "" }
 
 // batchLimit is the longest that a batch may take, by the guard's setting or its default.
-func (s Scenario) batchLimit() time.Duration { return cmp.Or(s.MaxBatchTime, 15*time.Minute) }
+func (s Scenario) batchLimit() time.Duration { return cmp.Or(s.MaxBatchTime, 5*time.Minute) }
 
 // calm returns the time after which nothing more happens to the fleet.
 func (s Scenario) calm() time.Duration {

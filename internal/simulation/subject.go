@@ -71,7 +71,7 @@ type Mode int
 const (
 	Unguarded  Mode = iota
 	Defaults        // Run, in a process that is started again a minute after it exits
-	Supervised      // Probe, StopWhenStuck and Supervise
+	Supervised      // Supervise
 	modes
 )
 

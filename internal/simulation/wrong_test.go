@@ -176,10 +176,18 @@ func (g *forgetful) Supervise(ctx context.Context, awsCfg aws.Config, build simu
 		g.current = guard
 		g.mu.Unlock()
 
-		worker, _ := build(guard.Wrap(awsCfg)) // the simulation's never fails
-		_ = guard.Run(ctx, worker)
+		once, end := context.WithCancel(ctx)
+		built := false
+		_ = guard.Supervise(once, awsCfg, func(watched aws.Config) (kclguard.Worker, error) {
+			if built {
+				end()
+				return nil, once.Err()
+			}
+			built = true
+			return build(watched)
+		}, kclguard.SuperviseConfig{})
+		end()
 		guard.Close()
-		<-time.After(10 * time.Second)
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ const (
 	streamAdvice = "No Kinesis call on the stream was seen: give the consumer (the KCL through WithKinesis) a client built from the wrapped config, " +
 		"and check Config.Stream. DynamoDB Streams is not served."
 
-	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Config.StopWhenStuck with Supervise does that by itself, unless another shard hangs."
+	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Supervise does that by itself, unless another shard hangs."
 	sameNameRemedy   = "A restart has not cured it, since the new worker has the old one's name. The worker needs a new ID: build the KCL's config inside the factory, with a worker ID that is new each time."
 	uncuredRemedy    = "A restart has not cured it, so the worker is not stopped for it again. Remove the cause, and then restart the worker under a new ID."
 	peerRemedy       = " In a fleet a peer may have taken the shard meanwhile, which AssignedTo in its lease shows. The guard checks that unless Config.DisableProbes is set."
@@ -30,6 +30,7 @@ const (
 	shardEndRemedy = "Have the record processor call Checkpoint(nil) when it is shut down with TERMINATE. That writes SHARD_END, which the shard's children wait for."
 	limitRemedy    = "Check that the workers together may hold every shard: raise MaxLeasesForWorker, or add a worker. Children that wait count towards that limit."
 	idleRemedy     = "Take a goroutine dump, and restart the consumer. If it is meant to read nothing, call Guard.SetStandby. If it pauses this long, raise Config.MaxBatchTime."
+	silentRemedy   = "Supervise replaces it. If this comes again, take a goroutine dump before the stop, to see where the consumer waits after an error. It should retry, or return the error."
 	goneRemedy     = "Restart the consumer, and have it start a reader again when one ends."
 	childRemedy    = "Have the consumer open the ChildShards of a shard's last read, at TRIM_HORIZON."
 	sharingRemedy  = " If another process reads the shard, call Guard.SetStandby(false) whenever shards change hands."
@@ -99,6 +100,8 @@ func (s subject) words() words {
 		return s.noReader()
 	case progress.ReaderGone:
 		return s.readerGone()
+	case progress.FellSilent:
+		return s.unread("The consumer has no batch in hand, and has made no call since "+s.failure+".", silentRemedy)
 	case progress.ReadsNothing:
 		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy))
 	case progress.Behind:

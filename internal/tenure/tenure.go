@@ -12,18 +12,24 @@ import (
 
 // Tenure is the time in which one worker's calls count. It is safe for concurrent use.
 type Tenure struct {
-	number   int
-	ended    atomic.Bool
-	attended atomic.Bool
-	done     chan struct{}
-	once     sync.Once
+	number     int
+	supervised bool
+	ended      atomic.Bool
+	attended   atomic.Bool
+	done       chan struct{}
+	once       sync.Once
 }
 
 // New returns the tenure that a guard has before Run or Supervise.
 func New() *Tenure { return &Tenure{done: make(chan struct{})} }
 
-// Next returns the tenure of the worker that follows.
-func (t *Tenure) Next() *Tenure { return &Tenure{number: t.number + 1, done: make(chan struct{})} }
+// Next returns the tenure of the worker that follows. Supervised is set if another can follow that one.
+func (t *Tenure) Next(supervised bool) *Tenure {
+	return &Tenure{number: t.number + 1, supervised: supervised, done: make(chan struct{})}
+}
+
+// IsSupervised reports whether a stop of the worker leads to a new one.
+func (t *Tenure) IsSupervised() bool { return t.supervised }
 
 // OnlyWatched reports whether the calls are of a worker that the guard has not started.
 func (t *Tenure) OnlyWatched() bool { return t.number == 0 }

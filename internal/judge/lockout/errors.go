@@ -1,8 +1,10 @@
 package lockout
 
-// Errors other than denials are reported once they have lasted, and stop nothing.
+// Errors other than denials are reported once they have lasted, and stop no worker that goes on trying.
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -31,6 +33,7 @@ func (r *Rule) onError(o *fact.Observation, w Worker, now time.Time) {
 		run.intermittent = true
 	}
 	run.succeeded = false
+	run.hitError = o.Outcome == fact.Errored && !errors.Is(o.Err, context.Canceled)
 	r.review(s, ceased)
 }
 
@@ -71,6 +74,7 @@ func (r *Rule) repay(s *streak, shard string) {
 	if run != nil {
 		run.debt--
 		run.succeeded = true
+		run.hitError = false
 		if run.debt == 0 {
 			delete(s.runs, shard)
 		}

@@ -24,8 +24,6 @@ type Config struct {
 	Times timing.Settings
 	// Stall and ReportSilence are those of detector.Profile.
 	Stall, ReportSilence bool
-	// StopOnSilence makes a failure of what ReportSilence reports.
-	StopOnSilence bool
 	// Probes is set if the rule's [Rule.Questions] get an answer.
 	Probes bool
 }
@@ -35,6 +33,10 @@ type Worker struct {
 	// HoldsShard is set if a lease or an open subscription shows that it is reading now.
 	HoldsShard bool
 	LastRead   time.Time
+	// Supervised is set if a stop leads to a new worker.
+	Supervised bool
+	// StandsBy is set if the application has said that it means to read nothing.
+	StandsBy bool
 
 	// BatchesUnseen is set if nothing shows what it does between two reads. The next three matter only then.
 	BatchesUnseen bool
@@ -94,7 +96,7 @@ func (r *Rule) Observe(o *fact.Observation, w Worker, now time.Time) *Failure {
 	if r.isSignOfLife(o, w) {
 		r.lastSignOfLife = now
 	}
-	r.expire(now)
+	r.expire(w, now)
 	r.weigh(o, now)
 
 	switch o.Outcome {
@@ -128,7 +130,7 @@ func (r *Rule) onSuccess(o *fact.Observation, w Worker) {
 // Tick applies what time alone decides about the streaks.
 func (r *Rule) Tick(w Worker, now time.Time) {
 	r.noteHolding(w, now)
-	r.expire(now)
+	r.expire(w, now)
 	r.dropProbesFindings()
 }
 

@@ -80,10 +80,10 @@ func repeatsDeniedRead(s *streak, o *fact.Observation, w Worker) bool {
 
 // expire is rule 4: a long pause ends a streak. One that may yet turn out to be a stall
 // ends only once the worker has shown that it outlived the gap.
-func (r *Rule) expire(now time.Time) {
+func (r *Rule) expire(w Worker, now time.Time) {
 	for _, s := range slices.Backward(r.streaks) {
 		until := now
-		if r.canStall(s) {
+		if r.canStall(s, w) {
 			until = r.lastSignOfLife
 		}
 		cutoff := until.Add(-r.Times.ResetGap())
@@ -160,15 +160,15 @@ func (r *Rule) reading(w Worker, now time.Time) bool {
 	return now.Sub(timing.Later(w.LastRead, r.lastHeld)) < patience
 }
 
-// CheckStall is rule 8: a worker that shows no sign of life after a denial has stalled. It returns
-// nil unless that is a failure.
+// CheckStall is rule 8: a worker that shows no sign of life after a denial has stalled. So has a
+// supervised loop after any error. It returns nil unless that is a failure.
 func (r *Rule) CheckStall(w Worker, now time.Time) *Failure {
-	s := r.latestThatCanStall()
+	s := r.latestThatCanStall(w)
 	silent := now.Sub(r.lastSignOfLife) > r.Times.ResetGap()
 	if s == nil || !silent || r.reading(w, now) {
 		return nil
 	}
-	if !r.ReportSilence || r.StopOnSilence {
+	if !r.ReportSilence || w.Supervised {
 		s.Silent = true
 		return &Failure{Streak: s.Streak, Stalled: true}
 	}
@@ -181,24 +181,29 @@ func (r *Rule) CheckStall(w Worker, now time.Time) *Failure {
 	return nil
 }
 
-func (r *Rule) latestThatCanStall() (latest *streak) {
+func (r *Rule) latestThatCanStall(w Worker) (latest *streak) {
 	for _, s := range r.streaks {
-		if r.canStall(s) && (latest == nil || s.Last.After(latest.Last)) {
+		if r.canStall(s, w) && (latest == nil || s.Last.After(latest.Last)) {
 			latest = s
 		}
 	}
 	return latest
 }
 
-func (r *Rule) canStall(s *streak) bool {
+func (r *Rule) canStall(s *streak, w Worker) bool {
+	if !s.isDenial() {
+		return r.ReportSilence && w.Supervised && s.lastTryHitError()
+	}
 	counts := r.Stall && s.Role == Essential || r.ReportSilence && s.Role != Absorbed
 	return counts && s.refused
 }
 
-// noteHolding is for the one sign of life that is no call.
+// noteHolding is for the signs of life that are no calls.
 func (r *Rule) noteHolding(w Worker, now time.Time) {
 	if w.HoldsShard {
 		r.lastHeld = now
+	}
+	if w.HoldsShard || w.StandsBy {
 		r.lastSignOfLife = now
 	}
 }

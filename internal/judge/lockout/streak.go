@@ -59,6 +59,7 @@ type run struct {
 	// The rest is only for errors other than denials.
 	debt         int  // successes that it takes to forget the run
 	succeeded    bool // the last call did
+	hitError     bool // the last call did, and was not ended by the consumer, which may then mean to rest
 	intermittent bool // a call has failed after one that succeeded
 }
 
@@ -118,6 +119,16 @@ func (s *streak) end(success *fact.Observation) {
 	if !success.Probe {
 		s.Silent = false
 	}
+}
+
+// lastTryHitError reports whether that is so on any shard.
+func (s *streak) lastTryHitError() bool {
+	for _, run := range s.runs {
+		if run.hitError {
+			return true
+		}
+	}
+	return false
 }
 
 // isOnlyOnOtherShards reports whether the call has failed only on shards other than this one.

@@ -20,8 +20,6 @@ import (
 // Config configures a [Rule].
 type Config struct {
 	Times timing.Settings
-	// StopWhenStuck is set if a stuck shard stops the worker. No other finding ever does.
-	StopWhenStuck bool
 	// ProbeLeases is set if [Rule.LeasesToProbe] get an answer.
 	ProbeLeases bool
 	// AlwaysAwaitProbe is set if a shard is never stuck before its lease has been probed.

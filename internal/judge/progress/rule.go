@@ -23,6 +23,7 @@ const (
 	NeverFinished         // it is read to its end again and again
 	NoReader              // nobody has its lease, or each attempt to read it fails
 	ReaderGone            // a consumer that has it to itself has stopped reading it, or has never opened it
+	FellSilent            // it has made no call since an error, which the lock-out rule finds
 	ReadsNothing          // a consumer with no leases reads no shard at all
 	Behind                // its lag is too great, and does not shrink
 	Unwatched             // the guard does not see the consumer's calls

@@ -10,9 +10,9 @@ import (
 	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
-// ReasonToStop returns the first shard for which the worker is to be stopped, or nil.
+// ReasonToStop returns the first stuck shard for which the worker is to be restarted, or nil. No other finding is a reason.
 func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
-	if !r.cfg.StopWhenStuck || tableFails {
+	if tableFails {
 		return nil
 	}
 	var reason *shard
