@@ -16,22 +16,25 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/setting"
 )
 
 // Config configures a [Guard]. Only Stream is required.
 type Config struct {
 	// Stream is the name or ARN of the stream that the consumer reads. A guard
-	// serves one stream, and ignores the reads of others.
+	// serves one stream, and ignores the reads of others. If the process also reads one
+	// of the same name in another account, give the ARN.
 	Stream string
 
-	// LeaseTable is the name or ARN of the consumer's lease table. A denial on any
-	// other table never stops the consumer. Empty means that every table counts,
-	// which is safe only if the wrapped clients touch no other.
+	// LeaseTable is the name or ARN of the consumer's lease table. Empty means that the
+	// guard learns it: it is the table whose items are leases or checkpoints of the stream.
+	// A denial on any other table never stops the consumer. If a table is named, the metrics
+	// have it as a label, and the state is degraded unless the guard sees calls to it.
 	LeaseTable string
 
 	// OtherTables names further tables of the consumer's own, which count as the
-	// lease table does. It needs a LeaseTable.
+	// lease table does.
 	OtherTables []string
 
 	// DisableProbes keeps the guard from making any call of its own. By default, while
@@ -97,6 +100,7 @@ func (c *Config) resolve() error {
 	if c.Codes == nil {
 		c.Codes = codes.Default()
 	}
+	c.OtherTables = slices.Clone(c.OtherTables)
 	if c.Clock == nil {
 		c.Clock = clock.Real()
 	}
@@ -105,35 +109,29 @@ func (c *Config) resolve() error {
 		codesErr = fmt.Errorf("in Codes, %w", err)
 	}
 	err := errors.Join(codesErr,
-		resolveName("Stream", &c.Stream, "stream"),
-		resolveName("LeaseTable", &c.LeaseTable, "table"),
-		c.resolveOtherTables(),
+		checkName("Stream", c.Stream, "stream"),
+		checkName("LeaseTable", c.LeaseTable, "table"),
+		checkOtherTables(c.OtherTables),
 		setting.Duration("Threshold", &c.Threshold, setting.DefaultThreshold),
 		setting.OptionalDuration("ShutdownTimeout", c.ShutdownTimeout),
 	)
-	c.Logger = cmp.Or(c.Logger, slog.Default()).With("stream", c.Stream)
+	c.Logger = cmp.Or(c.Logger, slog.Default()).With("stream", arns.Name(c.Stream))
 	return err
 }
 
-func (c *Config) resolveOtherTables() (err error) {
-	c.OtherTables = slices.Clone(c.OtherTables)
-	switch {
-	case len(c.OtherTables) > 0 && c.LeaseTable == "":
-		return errors.New("OtherTables needs a LeaseTable, without which every table counts")
-	case slices.Contains(c.OtherTables, ""):
+func checkOtherTables(tables []string) (err error) {
+	if slices.Contains(tables, "") {
 		return errors.New("OtherTables has an empty name")
 	}
-	for i := range c.OtherTables {
-		err = errors.Join(err, resolveName(fmt.Sprintf("OtherTables[%d]", i), &c.OtherTables[i], "table"))
+	for i, table := range tables {
+		err = errors.Join(err, checkName(fmt.Sprintf("OtherTables[%d]", i), table, "table"))
 	}
 	return err
 }
 
 func (c *Config) forJudge(onChange func()) judge.Config {
 	return judge.Config{
-		Stream:             c.Stream,
-		LeaseTable:         c.LeaseTable,
-		OtherTables:        c.OtherTables,
+		Scope:              scope.Config{Stream: c.Stream, LeaseTable: c.LeaseTable, OtherTables: c.OtherTables},
 		Threshold:          c.Threshold,
 		MaxBatchTime:       c.MaxBatchTime,
 		MaxLag:             c.MaxLag,
@@ -146,14 +144,12 @@ func (c *Config) forJudge(onChange func()) judge.Config {
 	}
 }
 
-// resolveName reduces an ARN to its name. A name that AWS cannot have would match
-// no call, and so leave the consumer unguarded.
-func resolveName(field string, value *string, resourceType string) error {
-	name := arns.Name(*value)
-	valid := arns.ValidName(name) && (*value == name || strings.HasSuffix(*value, ":"+resourceType+"/"+name))
-	if *value != "" && !valid {
-		return fmt.Errorf("%s is %q: want the name or the ARN of a %s", field, *value, resourceType)
+// checkName refuses a name that AWS cannot have. It would match no call, and so leave the consumer unguarded.
+func checkName(field, value, resourceType string) error {
+	name := arns.Name(value)
+	valid := arns.ValidName(name) && (value == name || strings.HasSuffix(value, ":"+resourceType+"/"+name))
+	if value != "" && !valid {
+		return fmt.Errorf("%s is %q: want the name or the ARN of a %s", field, value, resourceType)
 	}
-	*value = name
 	return nil
 }

@@ -114,7 +114,7 @@ func TestADenialThatComesAndGoes(t *testing.T) {
 		assert.Len(t, states(), before, "and steadily")
 		round(10)
 		assert.Equal(t, health.Failed, r.state())
-	}, noProbes)
+	}, noProbes, customCheckpointer)
 }
 
 func TestAnIteratorThatIsUsedTwiceHidesNoRead(t *testing.T) {
@@ -219,5 +219,5 @@ func TestAProbeThatTheNewWorkerOvertakesDoesNotCount(t *testing.T) {
 		})
 		pass(8 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
-	})
+	}, customCheckpointer)
 }

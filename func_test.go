@@ -22,7 +22,13 @@ import (
 	"github.com/kclguard/kclguard/internal/awstest"
 )
 
-func generic(c *kclguard.Config) { c.Profile = detector.Generic() }
+// generic is the recommended set-up for a loop.
+func generic(c *kclguard.Config) {
+	c.Profile = detector.Generic()
+	c.LeaseTable = ""
+}
+
+func namedTable(c *kclguard.Config) { c.LeaseTable = awstest.LeaseTable }
 
 // readUntilError is a consumer that gives up at its first error, as harlow's does.
 func readUntilError(clients awstest.Clients) kclguard.Worker {
@@ -196,7 +202,7 @@ func TestTheGenericProfileStopsOnlyAConsumerThatNoLongerReads(t *testing.T) {
 			}
 			assert.Equal(t, tc.stops, run.returned())
 			assert.Contains(t, r.get().Body.String(), "Grant dynamodb:PutItem")
-		}, generic)
+		}, generic, namedTable)
 	}
 }
 

@@ -98,6 +98,7 @@ func (g *Guard) isClosed() bool {
 // Build the consumer's clients from it. Wrapping twice observes once. The guards of
 // several streams may wrap one config.
 func (g *Guard) Wrap(cfg aws.Config) aws.Config {
+	g.judge.NoteHomeRegion(cfg.Region)
 	// The option runs as a call begins, so a call belongs to the worker of that moment.
 	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
 		return g.current.Load().attachWrapped(stack)

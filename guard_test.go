@@ -94,7 +94,7 @@ func TestCloudWatchIsIgnoredUnderEveryProfile(t *testing.T) {
 	})
 	for name, profile := range map[string]func(*kclguard.Config){"GoKCL": goKCL, "KCL3": kcl3, "Generic": generic, "custom": custom} {
 		subtest(t, name, func(t *testing.T, r *rig) {
-			r.run(newPoller(r.clients, "GetRecords"))
+			r.run(newPoller(r.clients, "GetRecords", "GetItem"))
 			client := cloudwatch.NewFromConfig(r.Wrap(awstest.Config(denyAll)))
 			for range 20 {
 				_, err := client.PutMetricData(t.Context(), &cloudwatch.PutMetricDataInput{
@@ -112,7 +112,7 @@ func TestADenialOnTheApplicationsOwnTableStopsNothing(t *testing.T) {
 	for table, stops := range map[string]bool{"invoices": false, awstest.LeaseTable: true} {
 		subtest(t, table, func(t *testing.T, r *rig) {
 			run := r.run(&worker{})
-			r.call("ListShards")
+			r.call("ListShards", "GetItem")
 			r.iam.Deny(guardtest.Rule{Target: "table/*"})
 			r.clients = r.clients.On(table)
 			r.repeat(time.Minute, 20*time.Minute, "PutItem", "Query")
@@ -123,7 +123,7 @@ func TestADenialOnTheApplicationsOwnTableStopsNothing(t *testing.T) {
 				pass(time.Hour)
 				assert.Equal(t, health.Running, r.state(), "the silence after them is no stall")
 			}
-		})
+		}, noProbes)
 	}
 }
 
@@ -271,7 +271,6 @@ func TestNewNamesTheFieldThatMakesNoSense(t *testing.T) {
 		{"Stream", func(c *kclguard.Config) { c.Stream = "orders\n" }},
 		{"Stream", func(c *kclguard.Config) { c.Stream = "arn:aws:dynamodb:us-east-1:111122223333:table/orders" }},
 		{"LeaseTable", func(c *kclguard.Config) { c.LeaseTable = "orders app" }},
-		{"OtherTables needs a LeaseTable", func(c *kclguard.Config) { c.OtherTables = []string{"a"} }},
 		{"OtherTables has an empty name", func(c *kclguard.Config) { c.LeaseTable, c.OtherTables = "a", []string{""} }},
 		{"OtherTables[1]", func(c *kclguard.Config) { c.LeaseTable, c.OtherTables = "a", []string{"b", "c d"} }},
 		{"Threshold", func(c *kclguard.Config) { c.Threshold = -time.Second }},

@@ -303,7 +303,7 @@ func TestAProbeUsesTheClientWhoseCallFailed(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k, probes := r.probed(nil)
 		k.Kinesis = kinesis.NewFromConfig(r.Wrap(r.aws), func(o *kinesis.Options) {
-			o.Region, o.BaseEndpoint = "eu-west-3", aws.String("https://127.0.0.2")
+			o.BaseEndpoint = aws.String("https://127.0.0.2")
 			o.Credentials = credentials.NewStaticCredentialsProvider("reader", "fake", "")
 		})
 		r.call("ListShards") // through another client, which is allowed
@@ -317,7 +317,7 @@ func TestAProbeUsesTheClientWhoseCallFailed(t *testing.T) {
 			scope := strings.Split(strings.TrimPrefix(p.authorization, "AWS4-HMAC-SHA256 Credential="), "/")
 			got[p.operation] = strings.Join([]string{scope[0], scope[2], p.host}, " ")
 		}
-		assert.Equal(t, map[string]string{"ListShards": "reader eu-west-3 127.0.0.2", "GetItem": "fake us-east-1 127.0.0.1"}, got)
+		assert.Equal(t, map[string]string{"ListShards": "reader us-east-1 127.0.0.2", "GetItem": "fake us-east-1 127.0.0.1"}, got)
 	})
 }
 

@@ -2,7 +2,6 @@ package kclguard
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/kclguard/kclguard/detector"
@@ -107,7 +106,10 @@ func (r *reporter) dropFindings() {
 func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
 	d := diagnosis.Explain(detector.Call(t.Call), t.Err, r.cfg.Codes)
 	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
-	call := fmt.Sprintf("%s %s on %s", d.Service, d.Operation, cmp.Or(d.Target, "a table"))
+	call := d.Service + " " + d.Operation
+	if d.Target != "" {
+		call += " on " + d.Target
+	}
 	p.Remedy = cmp.Or(d.Remedy, unknownRemedy)
 	switch {
 	case t.Finding != progress.Well:

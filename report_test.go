@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
 )
@@ -157,22 +156,23 @@ func TestNoSecretAndNoLineBreakGetsOut(t *testing.T) {
 }
 
 func TestUnwatchedClientsGetOneWarning(t *testing.T) {
-	onlyKinesis := func(c *kclguard.Config) {
-		c.Profile.Kinesis = map[string]detector.Role{"GetRecords": detector.Essential}
-	}
-	for _, tc := range []struct {
+	misspelt := func(c *kclguard.Config) { c.LeaseTable = "misspelt" }
+	for name, tc := range map[string]struct {
 		calls             []string
 		edit              func(*kclguard.Config)
 		kinesis, dynamoDB int
+		state             health.State
 	}{
-		{nil, goKCL, 1, 1},
-		{[]string{"GetItem"}, goKCL, 1, 0},
-		{[]string{"ListShards"}, goKCL, 0, 1},
-		{[]string{"ListShards", "GetItem"}, goKCL, 0, 0},
-		{[]string{"ListShards", "GetItem"}, func(c *kclguard.Config) { c.LeaseTable = "misspelt" }, 0, 1},
-		{[]string{"ListShards"}, onlyKinesis, 0, 0},
+		"no call":                     {nil, goKCL, 1, 1, health.Degraded},
+		"no call to the stream":       {[]string{"GetItem"}, goKCL, 1, 0, health.Degraded},
+		"no call to the named table":  {[]string{"ListShards"}, goKCL, 0, 1, health.Degraded},
+		"a misspelt table":            {[]string{"ListShards", "GetItem"}, misspelt, 0, 1, health.Degraded},
+		"maybe a custom checkpointer": {[]string{"ListShards"}, customCheckpointer, 0, 1, health.Running},
+		"a loop with no table":        {[]string{"ListShards"}, generic, 0, 0, health.Running},
+		"both are watched":            {[]string{"ListShards", "GetItem"}, goKCL, 0, 0, health.Running},
 	} {
-		subtest(t, fmt.Sprint(tc.calls), func(t *testing.T, r *rig) {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.onBackend(1)
 			r.call("ListShards", "GetItem") // the application's own, before Run
 			r.run(newPoller(r.clients, tc.calls...))
 			pass(resetGap - time.Second)
@@ -180,8 +180,8 @@ func TestUnwatchedClientsGetOneWarning(t *testing.T) {
 			pass(time.Hour)
 			assert.Equal(t, max(tc.kinesis, tc.dynamoDB), r.log.count(`"WARN"`))
 			assert.Equal(t, []int{tc.kinesis, tc.dynamoDB}, []int{r.log.count("WithKinesis"), r.log.count("WithDynamoDB")})
-			assert.Equal(t, []health.State{health.Running, health.Degraded}[tc.kinesis], r.state(), "a custom checkpointer is legitimate")
-		}, tc.edit)
+			assert.Equal(t, tc.state, r.state())
+		}, tc.edit, patient)
 	}
 }
 

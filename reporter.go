@@ -62,7 +62,7 @@ type alarm struct {
 }
 
 func newReporter(p parts) *reporter {
-	r := &reporter{cfg: p.cfg, judge: p.judge, prober: p.prober, condition: condition{stream: p.cfg.Stream}}
+	r := &reporter{cfg: p.cfg, judge: p.judge, prober: p.prober, condition: condition{stream: p.judge.Stream()}}
 	r.subscribers = mailbox.New(r.describe(mostProblems), r.cfg.Logger)
 	r.lifetime, r.end = context.WithCancel(context.Background())
 	return r

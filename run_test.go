@@ -279,7 +279,7 @@ func TestTheApplicationsOwnCallsDoNotMakeAStandbyLookStalled(t *testing.T) {
 			pass(time.Hour)
 			assert.False(t, run.returned())
 			assert.Equal(t, health.Running, r.state())
-		})
+		}, customCheckpointer)
 	}
 }
 

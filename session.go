@@ -37,7 +37,7 @@ func newSession(p parts, worker *tenure.Tenure, previous *observe.Observer) *ses
 		Observe:      s.observe,
 		Carry:        p.judge.Carry,
 		WantsCallers: p.judge.WantsCallers,
-		Stream:       p.cfg.Stream,
+		Scope:        p.judge.Scope,
 		Codes:        p.cfg.Codes,
 		Clock:        p.cfg.Clock,
 	}

@@ -343,7 +343,7 @@ func TestOneFailingSubscriptionAmongHealthyOnesIsReportedSteadily(t *testing.T) 
 			pass(resetGap + time.Second)
 			assert.Equal(t, health.Running, r.state())
 			assert.Equal(t, 1, r.log.count(`"reason":"the calls ceased"`))
-		})
+		}, customCheckpointer)
 	}
 }
 

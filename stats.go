@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/symptom"
@@ -18,7 +19,8 @@ import (
 type Stats struct {
 	// Status lists every denial, and not only the first 20.
 	health.Status
-	// LeaseTable and OtherTables are the names from the Config, if any.
+	// LeaseTable is the name from the Config, if any, so it never changes. OtherTables has the
+	// others from the Config, and then those that the guard has learned.
 	LeaseTable  string
 	OtherTables []string
 	// Time is the present on the guard's clock, from which to tell a problem's age.
@@ -69,11 +71,13 @@ type DenialKey struct{ Service, Operation, Code string }
 // Stats returns the guard's figures.
 func (g *Guard) Stats() Stats {
 	stats := Stats{
-		Status:      g.reporter.status(math.MaxInt),
-		LeaseTable:  g.cfg.LeaseTable,
-		OtherTables: slices.Clone(g.cfg.OtherTables),
-		Time:        g.cfg.Clock.Now(),
-		Retention:   g.judge.Times.Retention,
+		Status:     g.reporter.status(math.MaxInt),
+		LeaseTable: arns.Name(g.cfg.LeaseTable),
+		Time:       g.cfg.Clock.Now(),
+		Retention:  g.judge.Times.Retention,
+	}
+	for _, table := range slices.Concat(g.cfg.OtherTables, g.judge.LearnedTables()) {
+		stats.OtherTables = append(stats.OtherTables, arns.Name(table))
 	}
 	stats.LastStop, stats.LastStopSymptom = g.reporter.lastStop()
 	stats.Denials, stats.Errors = g.counters.snapshot()

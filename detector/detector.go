@@ -3,6 +3,7 @@ package detector
 import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -21,9 +22,7 @@ type Detector struct {
 func New(cfg Config) (*Detector, error) {
 	d := &Detector{worker: tenure.New()}
 	inner := judge.Config{
-		Stream:           cfg.Stream,
-		LeaseTable:       cfg.LeaseTable,
-		OtherTables:      cfg.OtherTables,
+		Scope:            scope.Config{Stream: cfg.Stream, LeaseTable: cfg.LeaseTable, OtherTables: cfg.OtherTables, EveryTable: cfg.LeaseTable == ""},
 		Threshold:        cfg.Threshold,
 		ProbeLeases:      cfg.ProbeLeases,
 		AlwaysAwaitProbe: true,

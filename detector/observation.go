@@ -1,6 +1,8 @@
 package detector
 
 import (
+	"strings"
+
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
 )
@@ -15,16 +17,16 @@ const (
 type Call struct {
 	Service   string // Kinesis or DynamoDB
 	Operation string // as in "GetRecords"
-	Name      string // of the stream or table; empty if there is no single one
+	Name      string // of the stream or table; its ARN if it is a namesake of the consumer's; empty if there is no single one
 	Index     string // of the table; an index is a resource apart
 }
 
 // Target names the resource as the end of its ARN does: "stream/orders",
-// "table/app" or "table/app/index/by-owner". It is empty if Name is.
+// "table/app" or "table/app/index/by-owner". It is empty if Name is, and the whole ARN if Name is one.
 func (c Call) Target() string {
 	switch {
-	case c.Name == "":
-		return ""
+	case c.Name == "" || strings.HasPrefix(c.Name, "arn:"):
+		return c.Name
 	case c.Service == Kinesis:
 		return "stream/" + c.Name
 	case c.Index == "":

@@ -145,9 +145,16 @@ func (d *Diagnosis) fillFromCall() {
 	default:
 		d.Action = cmp.Or(d.Action, action)
 		if d.Action == action && d.Resource == "" && d.Target != "" {
-			d.Resource = arns.Build(d.Service, "*", "*", d.Target+consumerSuffix[d.Operation])
+			d.Resource = d.targetARN() + consumerSuffix[d.Operation]
 		}
 	}
+}
+
+func (d *Diagnosis) targetARN() string {
+	if strings.HasPrefix(d.Target, "arn:") {
+		return d.Target
+	}
+	return arns.Build(d.Service, "*", "*", d.Target)
 }
 
 func (d *Diagnosis) keyAccessDenied() bool { return strings.Contains(d.Code, "AccessDenied") }

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/iam"
 )
 
@@ -124,7 +125,7 @@ func (f *facts) key() string {
 	if key := cmp.Or(f.Resource, keyPart.FindString(f.Message)); key != "" {
 		return key
 	}
-	if stream, onStream := strings.CutPrefix(f.Target, "stream/"); onStream {
+	if _, stream, named := strings.Cut(f.Target, "/"); named && f.Service == detector.Kinesis {
 		return "the stream's KMS key (KeyId in: aws kinesis describe-stream-summary --stream-name " + stream + ")"
 	}
 	return "the table's KMS key (SSEDescription in: aws dynamodb describe-table)"

@@ -19,6 +19,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/observe"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -78,7 +79,7 @@ func New(cfg Config) (*Interceptor, error) {
 		previous = cfg.Previous.observer
 		cfg.Previous = nil // so that a chain of them can be freed
 	}
-	inner := observe.Config{Worker: tenure.New(), Observe: cfg.tell, Stream: cfg.Stream, Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
+	inner := observe.Config{Worker: tenure.New(), Observe: cfg.tell, Scope: scope.New(scope.Config{Stream: cfg.Stream, EveryTable: true}), Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
 	if inner.Codes == nil {
 		inner.Codes = codes.Default()
 	}

@@ -65,7 +65,7 @@ kclguard_state{lease_table="orders-app",state="starting",stream="orders"} 0
 kclguard_state{lease_table="orders-app",state="stopped",stream="orders"} 0
 # HELP kclguard_streak_age_seconds Time since the first denial of an open streak.
 # TYPE kclguard_streak_age_seconds gauge
-kclguard_streak_age_seconds{lease_table="",operation="Scan",role="absorbed",scope="table",service="DynamoDB",stream="orders"} 90
+kclguard_streak_age_seconds{lease_table="",operation="Scan",role="absorbed",scope="other",service="DynamoDB",stream="orders"} 90
 kclguard_streak_age_seconds{lease_table="orders-app",operation="GetRecords",role="essential",scope="stream",service="Kinesis",stream="orders"} 120
 kclguard_streak_age_seconds{lease_table="orders-app",operation="PutItem",role="absorbed",scope="other",service="DynamoDB",stream="orders"} 119
 kclguard_streak_age_seconds{lease_table="orders-app",operation="Query",role="essential",scope="index",service="DynamoDB",stream="orders"} 120

@@ -28,7 +28,7 @@ type Trouble struct {
 
 func (j *Judge) troubleOf(report progress.Report) Trouble {
 	streak := lockout.Streak{
-		Call:  fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: j.Stream},
+		Call:  fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: j.Stream()},
 		Role:  lockout.Essential,
 		Shard: report.Shard,
 		Since: report.Since,
@@ -130,7 +130,7 @@ func (j *Judge) Blame(err error, starting bool) (_ lockout.Streak, found bool) {
 	j.mu.Lock()
 	suspects := j.lockout.Suspects()
 	j.mu.Unlock()
-	return suspects.Blame(err, starting, &j.Scope)
+	return suspects.Blame(err, starting, j.Scope)
 }
 
 // Await begins to collect evidence about a denial, in place of any other. A zero call ends that.
@@ -164,7 +164,7 @@ func (j *Judge) Questions() Questions {
 	defer j.mu.Unlock()
 	q := Questions{
 		Denied:   j.lockout.Questions(),
-		GetLease: fact.Call{Service: fact.DynamoDB, Operation: fact.GetItem, Name: j.leases.Table()},
+		GetLease: fact.Call{Service: fact.DynamoDB, Operation: fact.GetItem, Name: j.LeaseTable()},
 	}
 	if j.atWork() {
 		q.Leases = j.progress.LeasesToProbe()

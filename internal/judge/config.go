@@ -13,6 +13,7 @@ import (
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/setting"
 )
 
@@ -36,8 +37,7 @@ func GoKCL[R ~string]() Profile[R] {
 
 // Config configures a [Judge]. The fields are those of kclguard.Config.
 type Config struct {
-	Stream, LeaseTable string
-	OtherTables        []string
+	Scope scope.Config // the profile says whether it is a Loop
 
 	Threshold, MaxBatchTime, MaxLag, Retention time.Duration
 
@@ -53,10 +53,9 @@ type Config struct {
 	OnChange func()
 }
 
-// settings is a config and a profile, with their defaults filled in. It never changes, so its
-// methods need no lock.
+// settings is a config and a profile, with their defaults filled in. Its methods need no lock.
 type settings struct {
-	lockout.Scope
+	lockout.Roles
 	Times timing.Settings
 	Clock clock.Clock
 
@@ -77,12 +76,11 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 	}
 	onKinesis, kinesisErr := copyRoles(fact.Kinesis, p.Kinesis)
 	onDynamoDB, dynamoDBErr := copyRoles(fact.DynamoDB, p.DynamoDB)
+	cfg.Scope.Loop = p.NoLeases
 	s := settings{
-		Scope: lockout.Scope{
-			Stream:      cfg.Stream,
-			LeaseTable:  cfg.LeaseTable,
-			OtherTables: slices.Clone(cfg.OtherTables),
-			Roles:       map[string]map[string]lockout.Role{fact.Kinesis: onKinesis, fact.DynamoDB: onDynamoDB},
+		Roles: lockout.Roles{
+			Scope:       scope.New(cfg.Scope),
+			ByOperation: map[string]map[string]lockout.Role{fact.Kinesis: onKinesis, fact.DynamoDB: onDynamoDB},
 		},
 		Times: timing.Settings{
 			Threshold:    cfg.Threshold,
@@ -135,7 +133,7 @@ func (s *settings) Needs(service string) bool {
 
 func (s *settings) forLockout() lockout.Config {
 	return lockout.Config{
-		Scope:         s.Scope,
+		Roles:         s.Roles,
 		Times:         s.Times,
 		Stall:         s.stall,
 		ReportSilence: s.reportSilence,
@@ -144,12 +142,13 @@ func (s *settings) forLockout() lockout.Config {
 }
 
 func (s *settings) forLeases() leases.Config {
-	return leases.Config{Times: s.Times, Table: s.LeaseTable, NoLeases: s.noLeases}
+	return leases.Config{Times: s.Times, Scope: s.Scope, NoLeases: s.noLeases}
 }
 
 func (s *settings) forProgress() progress.Config {
 	return progress.Config{
 		Times:            s.Times,
+		Scope:            s.Scope,
 		ProbeLeases:      s.ProbeLeases,
 		AlwaysAwaitProbe: s.alwaysAwaitProbe,
 		NeedsStream:      s.Needs(fact.Kinesis),

@@ -12,6 +12,7 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -50,7 +51,7 @@ type bench struct {
 func newBench(t *testing.T, edits ...func(*Config, *Profile[lockout.Role])) *bench {
 	t.Helper()
 	b := &bench{now: clock.NewFake(time.Unix(1e9, 0).UTC())}
-	cfg, profile := Config{Stream: "s", LeaseTable: "t", MaxBatchTime: batchTime, Clock: b.now, OnChange: func() {}}, GoKCL[lockout.Role]()
+	cfg, profile := Config{Scope: scope.Config{Stream: "s", LeaseTable: "t"}, MaxBatchTime: batchTime, Clock: b.now, OnChange: func() {}}, GoKCL[lockout.Role]()
 	for _, edit := range edits {
 		edit(&cfg, &profile)
 	}

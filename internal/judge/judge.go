@@ -84,7 +84,7 @@ func (j *Judge) Observe(o *fact.Observation) {
 
 	own, role := j.Owns(o.Call), j.Role(o.Call)
 	if !o.Probe {
-		j.progress.Sight(o, own, now)
+		j.progress.Sight(o, role != lockout.Absorbed, now)
 	}
 	switch {
 	case o.Outcome == fact.Untraced:
@@ -157,9 +157,6 @@ func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) 
 	if change.Released {
 		s.Leave()
 		j.lockout.ForgetExpiredIterator()
-	}
-	if change.Mixed {
-		j.stream.ForgetReaders()
 	}
 }
 

@@ -3,6 +3,7 @@ package observe
 import (
 	"cmp"
 	"context"
+	"reflect"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
@@ -14,11 +15,13 @@ import (
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
+	"github.com/kclguard/kclguard/internal/scope"
 )
 
 // request is what is known of a call before it is sent.
 type request struct {
-	call     fact.Call
+	call     fact.Call // the scope gives it its Name
+	resource scope.Resource
 	shard    string
 	token    *string // a shard iterator, or the token of a page of ListShards
 	filtered bool    // it is a ListShards that may leave shards out
@@ -36,117 +39,106 @@ type request struct {
 	pending      *pendingCall
 }
 
-// identify names a call, and reports whether it is one to observe.
+// identify reads a call, and reports whether it is one to observe.
 func (r *request) identify(ctx context.Context, in middleware.InitializeInput) bool {
-	if r.identifyFrequent(in) {
+	// Reads are nearly all of a consumer's calls, so they are spared the searches of the context.
+	if read, ok := in.Parameters.(*kinesis.GetRecordsInput); ok {
+		r.call = fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords}
+		r.resource = scope.Parse(aws.ToString(read.StreamARN), "")
+		r.token = read.ShardIterator
+		r.limit = int(aws.ToInt32(read.Limit))
 		return true
 	}
+
 	r.call = fact.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
+	var nameOrARN string
 	switch r.call.Service {
 	case fact.Kinesis:
-		r.identifyStream(in)
+		nameOrARN = r.identifyOnStream(in)
 	case fact.DynamoDB:
-		r.identifyTable(in)
+		nameOrARN = r.identifyOnTable(in)
 	default:
 		return false
 	}
+	r.resource = scope.Parse(nameOrARN, awsmiddleware.GetRegion(ctx))
 	return r.call.Operation != ""
 }
 
-// assume gives a stream to a Kinesis call that has none.
-func (r *request) assume(stream string) {
-	if r.call.Name == "" && r.call.Service == fact.Kinesis {
-		r.call.Name = stream
-	}
-}
+// The inputs share no interface, and reflection is slow. So these switches list the
+// operations that a consumer makes often, or of which more than the resource matters.
 
-// The inputs share no interface, and reflection would allocate on every call.
-// So these switches list the operations of consumers and their neighbours.
-
-// identifyFrequent spares the calls that make up nearly all of a consumer's
-// traffic a search of the context.
-func (r *request) identifyFrequent(in middleware.InitializeInput) bool {
-	switch p := in.Parameters.(type) {
-	case *kinesis.GetRecordsInput:
-		r.call = fact.Call{Service: fact.Kinesis, Operation: "GetRecords", Name: nameOf(p.StreamARN)}
-		r.token = p.ShardIterator
-		r.limit = int(aws.ToInt32(p.Limit))
-	case *dynamodb.GetItemInput:
-		r.call = fact.Call{Service: fact.DynamoDB, Operation: "GetItem", Name: nameOf(p.TableName)}
-		r.shard = lease.Item(p.Key).Shard()
-	case *dynamodb.PutItemInput:
-		r.call = fact.Call{Service: fact.DynamoDB, Operation: "PutItem", Name: nameOf(p.TableName)}
-		r.shard = lease.Item(p.Item).Shard()
-	default:
-		return false
-	}
-	return true
-}
-
-func (r *request) identifyStream(in middleware.InitializeInput) {
-	var ref *string
+func (r *request) identifyOnStream(in middleware.InitializeInput) (stream string) {
 	switch p := in.Parameters.(type) {
 	case *kinesis.SubscribeToShardInput:
-		ref = p.ConsumerARN
 		r.shard = aws.ToString(p.ShardId)
+		return aws.ToString(p.ConsumerARN)
 	case *kinesis.ListShardsInput:
-		ref = cmp.Or(p.StreamName, p.StreamARN)
 		r.token = p.NextToken
 		r.filtered = p.ShardFilter != nil || p.ExclusiveStartShardId != nil
+		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
 	case *kinesis.GetShardIteratorInput:
-		ref = cmp.Or(p.StreamName, p.StreamARN)
 		r.shard = aws.ToString(p.ShardId)
-	case *kinesis.DescribeStreamInput:
-		ref = cmp.Or(p.StreamName, p.StreamARN)
-	case *kinesis.DescribeStreamSummaryInput:
-		ref = cmp.Or(p.StreamName, p.StreamARN)
-	case *kinesis.DescribeStreamConsumerInput:
-		ref = cmp.Or(p.StreamARN, p.ConsumerARN)
-	case *kinesis.RegisterStreamConsumerInput:
-		ref = p.StreamARN
+		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
 	case *kinesis.PutRecordInput:
-		ref = cmp.Or(p.StreamName, p.StreamARN)
+		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
 	case *kinesis.PutRecordsInput:
-		ref = cmp.Or(p.StreamName, p.StreamARN)
+		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
+	default:
+		return firstField(in, "StreamARN", "StreamName", "ConsumerARN", "ResourceARN")
 	}
-	r.call.Name = nameOf(ref)
 }
 
-func (r *request) identifyTable(in middleware.InitializeInput) {
+func (r *request) identifyOnTable(in middleware.InitializeInput) (table string) {
 	switch p := in.Parameters.(type) {
-	case *dynamodb.UpdateItemInput:
-		r.call.Name = nameOf(p.TableName)
+	case *dynamodb.GetItemInput:
 		r.shard = lease.Item(p.Key).Shard()
-	case *dynamodb.DeleteItemInput:
-		r.call.Name = nameOf(p.TableName)
+		return aws.ToString(p.TableName)
+	case *dynamodb.PutItemInput:
+		r.shard = lease.Item(p.Item).Shard()
+		return aws.ToString(p.TableName)
+	case *dynamodb.UpdateItemInput:
+		r.shard = lease.Item(p.Key).Shard()
+		return aws.ToString(p.TableName)
 	case *dynamodb.QueryInput:
-		r.call.Name = nameOf(p.TableName)
 		r.call.Index = aws.ToString(p.IndexName)
+		return aws.ToString(p.TableName)
 	case *dynamodb.ScanInput:
-		r.call.Name = nameOf(p.TableName)
 		r.call.Index = aws.ToString(p.IndexName)
-	case *dynamodb.DescribeTableInput:
-		r.call.Name = nameOf(p.TableName)
-	case *dynamodb.CreateTableInput:
-		r.call.Name = nameOf(p.TableName)
-	case *dynamodb.UpdateTableInput:
-		r.call.Name = nameOf(p.TableName)
+		return aws.ToString(p.TableName)
 	case *dynamodb.BatchGetItemInput:
-		r.call.Name = soleKey(p.RequestItems)
+		return soleKey(p.RequestItems)
 	case *dynamodb.BatchWriteItemInput:
-		r.call.Name = soleKey(p.RequestItems)
+		return soleKey(p.RequestItems)
 	case *dynamodb.TransactWriteItemsInput:
-		r.call.Name = soleTable(p.TransactItems)
+		return soleTable(p.TransactItems)
+	default:
+		return firstField(in, "TableName", "TableArn", "ResourceArn")
 	}
 }
 
-func nameOf(nameOrARN *string) string { return arns.Name(aws.ToString(nameOrARN)) }
+// firstField returns the first of the input's named fields that is set, if any is.
+func firstField(in middleware.InitializeInput, names ...string) string {
+	input := reflect.Indirect(reflect.ValueOf(in.Parameters))
+	if input.Kind() != reflect.Struct {
+		return ""
+	}
+	for _, name := range names {
+		field := input.FieldByName(name)
+		if !field.IsValid() {
+			continue
+		}
+		if text, _ := reflect.TypeAssert[*string](field); text != nil {
+			return *text
+		}
+	}
+	return ""
+}
 
 // soleKey returns the table of a batch, if it has only one.
 func soleKey[V any](byTable map[string]V) string {
 	for table := range byTable {
 		if len(byTable) == 1 {
-			return arns.Name(table)
+			return table
 		}
 	}
 	return ""
@@ -158,15 +150,15 @@ func soleTable(items []types.TransactWriteItem) (sole string) {
 		var table string
 		switch {
 		case item.Put != nil:
-			table = nameOf(item.Put.TableName)
+			table = aws.ToString(item.Put.TableName)
 		case item.Update != nil:
-			table = nameOf(item.Update.TableName)
+			table = aws.ToString(item.Update.TableName)
 		case item.Delete != nil:
-			table = nameOf(item.Delete.TableName)
+			table = aws.ToString(item.Delete.TableName)
 		case item.ConditionCheck != nil:
-			table = nameOf(item.ConditionCheck.TableName)
+			table = aws.ToString(item.ConditionCheck.TableName)
 		}
-		if sole != "" && table != sole {
+		if sole != "" && arns.Name(table) != arns.Name(sole) {
 			return ""
 		}
 		sole = table

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/scope"
 )
 
 // iterators says which stream and shard a token belongs to, and not where in the shard it points.
@@ -24,8 +25,9 @@ type iterators struct {
 
 // place is a shard or, with no shard, a stream's list of shards.
 type place struct {
-	stream, shard string
-	filtered      bool // the list leaves shards out
+	stream   scope.Resource
+	shard    string
+	filtered bool // the list leaves shards out
 }
 
 // trail holds the readers of a place, the latest first. There are several, as the
@@ -49,30 +51,39 @@ func newIterators() iterators {
 
 func (it *iterators) hash(at place) uint64 { return maphash.Comparable(it.seed, at) }
 
-// resolve fills in what a request's token stands for. An unknown token is taken
-// for one of the given stream, unless these clients read other streams too.
-func (it *iterators) resolve(req *request, stream string) {
-	if req.token == nil {
-		req.assume(stream)
-		if req.call.Service == fact.Kinesis && req.shard != "" { // it opens the shard
-			it.chains++
-			req.chain = it.chains
-		}
-		if req.call.Operation == fact.GetShardIterator && stream != "" && req.call.Name != stream {
-			it.manyStreams = true
-		}
+// resolve names a request, and fills in what its token stands for. An unknown token that comes with no
+// stream is taken for one of the consumer's, unless these clients read other streams too.
+func (it *iterators) resolve(req *request, consumer *scope.Scope) {
+	if req.call.Service == fact.DynamoDB {
+		req.call.Name = consumer.NameTable(req.resource)
 		return
 	}
+	if req.token != nil {
+		it.trace(req)
+	}
+	req.call.Name = consumer.NameStream(req.resource)
 
+	switch {
+	case req.token != nil && req.call.Name == "":
+		req.untraced = it.manyStreams
+		req.call.Name = consumer.Stream()
+	case req.token == nil && req.shard != "": // it opens the shard
+		it.chains++
+		req.chain = it.chains
+		if req.call.Operation == fact.GetShardIterator && !consumer.Owns(req.call) {
+			it.manyStreams = true
+		}
+	}
+}
+
+func (it *iterators) trace(req *request) {
 	req.hash = maphash.String(it.seed, *req.token)
 	req.trail = it.byToken[req.hash]
 	if req.trail == nil {
-		req.untraced = req.call.Name == "" && it.manyStreams
 		req.filtered = true // for all that is known
-		req.assume(stream)
 		return
 	}
-	req.call.Name = req.trail.stream
+	req.resource = req.trail.stream
 	req.shard = req.trail.shard
 	req.filtered = req.trail.filtered
 	req.trail.idle = 0
@@ -94,7 +105,7 @@ func (it *iterators) follow(req *request) {
 		return
 	}
 	if tr == nil || tr.idle >= idleSweeps { // or it was dropped while the call was under way
-		tr = it.trailOf(place{stream: req.call.Name, shard: req.shard, filtered: req.filtered})
+		tr = it.trailOf(place{stream: req.resource, shard: req.shard, filtered: req.filtered})
 	}
 
 	i := tr.readerOf(req.hash)

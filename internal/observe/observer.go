@@ -21,6 +21,7 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -39,9 +40,9 @@ type Config struct {
 	// WantsCallers reports whether each call's goroutine is to be told. Without it no goroutine is marked.
 	WantsCallers func() bool
 
-	Stream string
-	Codes  codes.Set
-	Clock  clock.Clock
+	Scope *scope.Scope
+	Codes codes.Set
+	Clock clock.Clock
 }
 
 // Observer is the middleware. It is safe for concurrent use.
@@ -135,6 +136,7 @@ func (o *Observer) handle(
 	if probe.Is(ctx) || !req.identify(ctx, in) {
 		return next.HandleInitialize(ctx, in)
 	}
+	o.showRequest(&req, in)
 	seen := o.begin(&req)
 	defer o.tracker.end(&req)
 
@@ -194,7 +196,7 @@ func (o *Observer) noteGoroutine(ctx context.Context, seen *fact.Observation, re
 		return
 	}
 	beginsToRead := req.firstOfChain || req.call.Operation == fact.SubscribeToShard
-	if beginsToRead && err == nil && req.shard != "" && req.call.Name == o.cfg.Stream {
+	if beginsToRead && err == nil && req.shard != "" && req.call.Name == o.cfg.Scope.Stream() {
 		seen.Reader = goroutines.Mark(ctx)
 	}
 	if o.cfg.WantsCallers() {

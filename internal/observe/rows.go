@@ -15,11 +15,11 @@ import (
 func (o *Observer) tellRows(seen *fact.Observation, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
 	switch call := in.Parameters.(type) {
 	case *dynamodb.PutItemInput:
-		o.tellWrite(seen, lease.Item(call.Item).Row(o.cfg.Stream), err)
+		o.tellWrite(seen, lease.Item(call.Item).Row(o.cfg.Scope.Stream()), err)
 	case *dynamodb.UpdateItemInput:
-		o.tellWrite(seen, lease.UpdatedRow(call, o.cfg.Stream), err)
+		o.tellWrite(seen, lease.UpdatedRow(call, o.cfg.Scope.Stream()), err)
 	case *dynamodb.GetItemInput:
-		if row := lease.Item(call.Key).Row(o.cfg.Stream); row.HoldsCheckpoints {
+		if row := lease.Item(call.Key).Row(o.cfg.Scope.Stream()); row.HoldsCheckpoints {
 			o.tellRow(seen, fact.CheckpointAskedFor, row)
 		}
 	}
@@ -31,8 +31,9 @@ func (o *Observer) tellRows(seen *fact.Observation, in middleware.InitializeInpu
 	if scan, _ := out.Result.(*dynamodb.ScanOutput); scan != nil {
 		items = scan.Items
 	}
+	o.showItems(seen.Call.Name, items)
 	for _, item := range items {
-		if row := lease.Item(item).Row(o.cfg.Stream); row.Claims || row.Releases {
+		if row := lease.Item(item).Row(o.cfg.Scope.Stream()); row.Claims || row.Releases {
 			o.tellRow(seen, fact.RowRead, row)
 		}
 	}

@@ -45,7 +45,7 @@ func (o *Observer) begin(req *request) *fact.Observation {
 	t := o.tracker
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.resolve(req, o.cfg.Stream)
+	t.resolve(req, o.cfg.Scope)
 	c := t.freeCall()
 	c.call = req.call
 	c.shard = req.shard

@@ -16,7 +16,7 @@ import (
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
-// maxKept bounds the memory of a guard for which every table counts.
+// maxKept is more than the kinds of call that a consumer makes.
 const maxKept = 64
 
 // kept is a call that can be probed. A probe goes down the rest of that call's middleware
@@ -43,7 +43,7 @@ func (p *Prober) Forward(
 	ctx context.Context, call fact.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
 	out, metadata, err := next.HandleInitialize(ctx, in)
-	if !p.judge.Owns(call) {
+	if !p.judge.MayOwn(call) {
 		return out, metadata, err
 	}
 	denied := err != nil && p.codes.Classify(err).Terminal()

@@ -161,7 +161,7 @@ func streakAges(stats figures, emit Emit) {
 func scope(target string, stats figures) string {
 	path, _, onIndex := strings.Cut(target, "/index/")
 	table, onTable := strings.CutPrefix(path, "table/")
-	own := onTable && (stats.LeaseTable == "" || table == stats.LeaseTable || slices.Contains(stats.OtherTables, table))
+	own := onTable && (table == stats.LeaseTable || slices.Contains(stats.OtherTables, table))
 	switch {
 	case target == "stream/"+stats.Stream:
 		return "stream"

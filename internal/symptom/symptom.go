@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	tableAdvice = "No DynamoDB call on the lease table was seen: give WithDynamoDB a client built from the wrapped config, " +
-		"and check Config.LeaseTable. With a custom checkpointer, ignore this."
-	streamAdvice = "No Kinesis call on the stream was seen: give the consumer (the KCL through WithKinesis) a client built from the wrapped config, " +
+	checkpointerAdvice = "Give the checkpointer (the KCL's through WithCheckpointer and WithDynamoDB) a client built from the wrapped config."
+	tableAdvice        = checkpointerAdvice + " Check Config.LeaseTable, or leave it out. A checkpointer that uses no table must have none."
+	streamAdvice       = "No Kinesis call on the stream was seen: give the consumer (the KCL through WithKinesis) a client built from the wrapped config, " +
 		"and check Config.Stream. DynamoDB Streams is not served."
 
 	stuckRemedy      = "Restart the worker: the Go KCL never takes such a shard again. Supervise does that by itself, unless another shard hangs."
@@ -181,8 +181,8 @@ func (s subject) unwatched() words {
 		messages = append(messages, noCallTo("stream "+s.Stream, s.OtherStreams))
 		remedies = append(remedies, streamAdvice)
 	}
-	if s.MissesTable {
-		messages = append(messages, noCallTo(strings.TrimSpace("the lease table "+s.LeaseTable), s.OtherLeases))
+	if s.MissesTable && s.LeaseTable != "" {
+		messages = append(messages, noCallTo("the lease table "+s.LeaseTable, s.OtherLeases))
 		remedies = append(remedies, tableAdvice)
 	}
 	return words{symptom: health.Unwatched, brief: "the worker's calls are unwatched", message: strings.Join(messages, " "), remedy: strings.Join(remedies, " ")}

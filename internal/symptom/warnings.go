@@ -56,5 +56,12 @@ var Warnings = map[progress.Warning]Warning{
 		Message: "a lease keeps running out",
 		Remedy:  "A peer may process the same records. Make the lease (FailoverTimeMillis) longer than a batch.",
 	},
-	progress.NoTableCalls: {Message: NotWatched, Remedy: tableAdvice},
+	progress.TwoStreamsOfOneName: {
+		Message: "two streams of this name are read",
+		Remedy:  "The guard follows the one in the region of the config that it has wrapped, or else the first that was read. To choose, set Config.Stream to its ARN.",
+	},
+	progress.NoTableCalls: {
+		Message: NotWatched,
+		Remedy:  "No DynamoDB call on a lease table was seen. " + checkpointerAdvice + " With a custom checkpointer, ignore this.",
+	},
 }

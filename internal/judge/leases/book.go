@@ -15,13 +15,13 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/positions"
 	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/scope"
 )
 
 // Config configures a [Book].
 type Config struct {
 	Times timing.Settings
-	// Table is the lease table, if the user has named it.
-	Table string
+	Scope *scope.Scope
 	// NoLeases is that of detector.Profile.
 	NoLeases bool
 }
@@ -35,10 +35,8 @@ type Book struct {
 	sight sight
 	// leaseTime is how long a lease lasts, by the last that a worker has taken.
 	leaseTime time.Duration
-	// These are the present worker's, and are known once it has tried to take a lease.
-	name  string
-	table string
-	mixed bool // leases were written to two tables, so they are not one worker's
+	// name is the present worker's, and is known once it has tried to take a lease.
+	name string
 
 	standby
 	contentment
@@ -105,8 +103,6 @@ type Change struct {
 	// if it has saved that, or the shard's end.
 	Checkpoint string
 	Saved      bool
-	// Mixed is set if all that was seen of the worker has turned out to be of several.
-	Mixed bool
 }
 
 // New returns a book of the leases of a stream's shards.
@@ -202,8 +198,6 @@ func (b *Book) Forget(s *positions.Shard) { delete(b.leases, s) }
 // BeginWorker turns to a new worker. After a restart, what is true under any worker stays known.
 func (b *Book) BeginWorker(restart bool) {
 	b.name = ""
-	b.table = ""
-	b.mixed = false
 	b.lastStandby = time.Time{}
 	b.lastUnrest = time.Time{}
 	b.rows = rows{}
@@ -211,10 +205,6 @@ func (b *Book) BeginWorker(restart bool) {
 		b.sight = noTable
 		clear(b.leases)
 	}
-	b.forgetViews()
-}
-
-func (b *Book) forgetViews() {
 	for _, l := range b.leases {
 		l.view = view{}
 	}

@@ -16,24 +16,17 @@ const shardEnd = "SHARD_END"
 
 func (b *Book) isWorker(owner string) bool { return owner != "" && owner == b.name }
 
-// Table returns the lease table: the one that the user has named, or else the one that the worker uses.
-func (b *Book) Table() string { return cmp.Or(b.cfg.Table, b.table) }
-
 func (b *Book) observeLease(s *positions.Shard, l *lease, o *fact.Observation, now time.Time) (change Change) {
 	takes := o.Event == fact.LeaseTaken || o.Event == fact.LeaseMissed
-	otherTable := b.Table() != "" && b.Table() != o.Call.Name && o.Event != fact.LeaseProbed
-	switch {
-	case b.mixed || takes && o.Lease.Owner == "": // some other item
+	table := b.cfg.Scope.LeaseTable()
+	otherTable := table != "" && table != o.Call.Name && o.Event != fact.LeaseProbed
+	otherItem := takes && o.Lease.Owner == ""
+	if otherTable || otherItem {
 		return change
-	case otherTable && takes && b.cfg.Table == "":
-		b.mix()
-		return Change{Mixed: true}
-	case otherTable:
-		return change
-	case takes:
+	}
+	if takes {
 		b.sight = leasesInUse
 		b.name = o.Lease.Owner
-		b.table = o.Call.Name
 	}
 
 	switch o.Event {
@@ -57,13 +50,6 @@ func (b *Book) observeLease(s *positions.Shard, l *lease, o *fact.Observation, n
 	}
 	l.lastCall = now
 	return change
-}
-
-// mix gives up following the leases.
-func (b *Book) mix() {
-	b.mixed = true
-	b.name = ""
-	b.forgetViews()
 }
 
 func (b *Book) read(s *positions.Shard, l *lease, item fact.Lease, now time.Time) Change {

@@ -15,8 +15,8 @@ func (b *Book) SawTable() bool { return b.sight >= someCall }
 // InSight reports whether the consumer keeps its leases in a table that the guard sees.
 func (b *Book) InSight() bool { return b.sight == leasesInUse }
 
-// AreOutOfSight reports whether the consumer is a KCL with a custom checkpointer.
-func (b *Book) AreOutOfSight() bool { return !b.cfg.NoLeases && !b.SawTable() && b.cfg.Table == "" }
+// AreOutOfSight reports whether the consumer is a KCL whose checkpointer the guard does not see.
+func (b *Book) AreOutOfSight() bool { return !b.cfg.NoLeases && !b.SawTable() }
 
 // KnowsWorker reports whether the guard knows the present worker's name on the leases. Only then
 // can it tell that worker's leases and checkpoints from a peer's.
@@ -77,7 +77,7 @@ func (b *Book) HasBatchInHand(s *positions.Shard) bool {
 // IsLookAtAnother reports whether reading the shard's item in that table is a KCL's look at a lease that it has
 // no reader for, as by a child that waits for its parent. It also reads a lease to renew it. S may be nil.
 func (b *Book) IsLookAtAnother(table string, s *positions.Shard) bool {
-	return table == b.Table() && !b.cfg.NoLeases && !b.mixed && !b.HasKCLReader(s)
+	return table == b.cfg.Scope.LeaseTable() && !b.cfg.NoLeases && !b.HasKCLReader(s)
 }
 
 // HasKCLReader reports whether the consumer is a KCL, and nothing has shown that its reader of the shard has

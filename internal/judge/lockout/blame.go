@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kclguard/kclguard/internal/errtree"
+	"github.com/kclguard/kclguard/internal/scope"
 )
 
 // Suspects are the denials that can have made the present worker give up.
@@ -29,8 +30,11 @@ func (r *Rule) Suspects() Suspects {
 // the denial that err wraps or quotes. If the worker was starting, the first denial on
 // its own stream or tables comes before that, since the Go KCL takes a denied
 // DescribeTable for a missing table and reports that CreateTable failed.
-func (s Suspects) Blame(err error, starting bool, scope *Scope) (_ Streak, found bool) {
-	isOwn := func(denial Streak) bool { return scope.Owns(denial.Call) }
+func (s Suspects) Blame(err error, starting bool, consumer *scope.Scope) (_ Streak, found bool) {
+	failedOnTable := strings.Contains(err.Error(), "CreateTable") || strings.Contains(err.Error(), "DescribeTable")
+	isOwn := func(denial Streak) bool {
+		return consumer.Owns(denial.Call) || failedOnTable && consumer.MayOwn(denial.Call)
+	}
 	if i := slices.IndexFunc(s.open, isOwn); starting && i >= 0 {
 		return s.open[i], true
 	}

@@ -52,12 +52,14 @@ func (r *Rule) extend(o *fact.Observation, now time.Time) *streak {
 		if !r.hasRoomFor(o.Call) {
 			return nil
 		}
-		s = &streak{Streak: Streak{Call: o.Call, Role: r.Role(o.Call), Since: now, OnlyProbed: o.Probe}, runs: map[string]*run{}}
+		s = &streak{Streak: Streak{Call: o.Call, Since: now, OnlyProbed: o.Probe}, runs: map[string]*run{}}
 		r.streaks = append(r.streaks, s)
 	}
-	if s.shown && s.Class != o.Class {
+	role := r.Role(o.Call) // its table may since have turned out to be the consumer's
+	if s.shown && (s.Class != o.Class || s.Role != role) {
 		r.changed = true
 	}
+	s.Role = role
 	s.Last = now
 	s.Class = o.Class
 	s.Err = o.Err

@@ -20,7 +20,7 @@ import (
 
 // Config configures a [Rule].
 type Config struct {
-	Scope
+	Roles
 	Times timing.Settings
 	// Stall and ReportSilence are those of detector.Profile.
 	Stall, ReportSilence bool

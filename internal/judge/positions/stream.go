@@ -190,10 +190,3 @@ func (t *Stream) BeginWorker(isRestart, wasStopped bool) {
 func (t *Stream) NoteStart(now time.Time) {
 	t.began = timing.Earlier(t.began, now.Add(time.Millisecond))
 }
-
-// ForgetReaders drops what the present worker has shown of each shard, but for its subscriptions.
-func (t *Stream) ForgetReaders() {
-	for _, s := range t.shards {
-		s.reader = reader{subscriptions: s.subscriptions}
-	}
-}

@@ -15,11 +15,13 @@ import (
 	"github.com/kclguard/kclguard/internal/judge/leases"
 	"github.com/kclguard/kclguard/internal/judge/positions"
 	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/scope"
 )
 
 // Config configures a [Rule].
 type Config struct {
 	Times timing.Settings
+	Scope *scope.Scope
 	// ProbeLeases is set if [Rule.LeasesToProbe] get an answer.
 	ProbeLeases bool
 	// AlwaysAwaitProbe is set if a shard is never stuck before its lease has been probed.
@@ -155,9 +157,6 @@ func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change lease
 }
 
 func (r *Rule) observeLease(s *shard, change leases.Change, now time.Time) {
-	if change.Mixed {
-		r.forgetWorkersShards()
-	}
 	if change.PeerRenewed {
 		s.noReader = span{}
 		s.neglected = time.Time{}
@@ -234,13 +233,9 @@ func (r *Rule) BeginWorker(restart bool) {
 		r.taking = span{}
 		r.watch = watch{expected: true}
 	}
-	if r.leases.SawTable() { // so the clients are watched, and the old worker has not got as far as the stream
+	if r.watch.mayHaveSeenTable { // so the clients are watched, and the old worker has not got as far as the stream
 		r.watch.quietSince = time.Time{}
 	}
-	r.forgetWorkersShards()
-}
-
-func (r *Rule) forgetWorkersShards() {
 	for _, s := range r.shards {
 		*s = shard{Shard: s.Shard, warned: s.warned, trend: s.trend}
 	}

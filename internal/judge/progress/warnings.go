@@ -15,16 +15,17 @@ type Warning int
 
 // The warnings.
 const (
-	SkippedRecords     Warning = iota + 1 // a shard was opened ahead of its position
-	ReplayedRecords                       // or far behind it
-	CheckpointWentBack                    // a checkpoint was saved over a later one
-	ReadTwice                             // this process has two readers of a shard
-	SharedWorkerID                        // another process renews a lease under this worker's name
-	TakenOver                             // a subscription is taken over again and again
-	UnsavedRecords                        // records have long had no checkpoint
-	SlowStart                             // most shards will wait long for their first reader
-	LeaseLapses                           // a lease runs out again and again while its shard is read
-	NoTableCalls                          // no call to the lease table was seen
+	SkippedRecords      Warning = iota + 1 // a shard was opened ahead of its position
+	ReplayedRecords                        // or far behind it
+	CheckpointWentBack                     // a checkpoint was saved over a later one
+	ReadTwice                              // this process has two readers of a shard
+	SharedWorkerID                         // another process renews a lease under this worker's name
+	TakenOver                              // a subscription is taken over again and again
+	UnsavedRecords                         // records have long had no checkpoint
+	SlowStart                              // most shards will wait long for their first reader
+	LeaseLapses                            // a lease runs out again and again while its shard is read
+	TwoStreamsOfOneName                    // both are read, and the user has not said which is meant
+	NoTableCalls                           // no call to the lease table was seen
 )
 
 // Notice is a warning to be logged.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -19,11 +20,14 @@ type watch struct {
 	expected    bool      // a worker was started, so there must be calls
 	sawStream   bool
 	missesTable bool
+	// mayHaveSeenTable also counts the calls with which a KCL starts.
+	mayHaveSeenTable bool
 
 	otherStreams, otherLeases []string
 
-	unwatched bool
-	warned    bool
+	unwatched        bool
+	warned           bool // of the table
+	warnedOfNamesake bool
 }
 
 // Sightings says whether the calls that the guard sees are the consumer's.
@@ -41,19 +45,34 @@ func (r *Rule) Sightings() Sightings {
 	return Sightings{SawStream: w.sawStream, MissesTable: w.missesTable, OtherStreams: w.otherStreams, OtherLeases: w.otherLeases}
 }
 
-// Sight takes in any call of the application's. Own is set if it is to the consumer's stream or tables.
-func (r *Rule) Sight(o *fact.Observation, own bool, now time.Time) {
-	w := &r.watch
-	if own && o.Outcome == fact.Unanswered { // the worker waits for it, as in Start
+// Sight takes in any call of the application's. Needed is set if it is one of the consumer's own work.
+func (r *Rule) Sight(o *fact.Observation, needed bool, now time.Time) {
+	w, consumer := &r.watch, r.cfg.Scope
+	mayBeOwn := consumer.MayOwn(o.Call)
+	if mayBeOwn && o.Outcome == fact.Unanswered { // the worker waits for it, as in Start
 		w.quietSince = now
 	}
 	switch {
-	case own:
-		w.sawStream = w.sawStream || o.Call.Service == fact.Kinesis
-	case !w.sawStream && o.Call.IsStreamRead():
-		w.otherStreams = withName(w.otherStreams, o.Call.Name)
+	case mayBeOwn && o.Call.Service == fact.DynamoDB:
+		w.mayHaveSeenTable = true
+	case mayBeOwn: // a write is no sign, since Stream may name the consumer's output by mistake
+		w.sawStream = w.sawStream || needed || o.Call.IsStreamRead()
+	case o.Call.IsStreamRead():
+		r.sightOtherStream(o.Call.Name)
 	case !r.leases.SawTable() && o.Lease.Owner != "":
 		w.otherLeases = withName(w.otherLeases, o.Call.Name)
+	}
+}
+
+func (r *Rule) sightOtherStream(name string) {
+	w, consumer := &r.watch, r.cfg.Scope
+	if !w.sawStream {
+		w.otherStreams = withName(w.otherStreams, name)
+	}
+	inDoubt := arns.Name(name) == consumer.Stream() && !consumer.StreamIsNamedInFull()
+	if inDoubt && !w.warnedOfNamesake {
+		w.warnedOfNamesake = true
+		r.notify(Notice{Warning: TwoStreamsOfOneName})
 	}
 }
 
@@ -66,26 +85,25 @@ func withName(names []string, name string) []string {
 
 func (r *Rule) updateWatch(tableFails bool, now time.Time) {
 	w := &r.watch
-	seesOtherLeases := w.otherLeases != nil
-	w.missesTable = !r.leases.SawTable() && (r.cfg.NeedsTable || seesOtherLeases)
+	named := r.cfg.Scope.NamesLeaseTable()
+	w.missesTable = !r.leases.SawTable() && (r.cfg.NeedsTable || named)
 
 	if r.leases.IsDeclaredStandby() || tableFails {
 		w.quietSince = now
 	}
-	callsExpected := w.expected || w.otherStreams != nil || seesOtherLeases
+	callsExpected := w.expected || w.sawStream || w.otherStreams != nil || w.otherLeases != nil
 	due := callsExpected && now.Sub(w.quietSince) >= r.cfg.Times.ResetGap()
 	missesStream := !w.sawStream && r.cfg.NeedsStream
-	unwatched := due && (missesStream || w.missesTable && seesOtherLeases)
+	unwatched := due && (missesStream || w.missesTable && named)
 	if unwatched != w.unwatched {
 		w.unwatched = unwatched
 		r.changed = true
 	}
 
-	// A custom checkpointer makes no call to a table either, so that alone is only a warning.
-	if due && w.missesTable && !w.warned {
+	// A custom checkpointer makes no call to a table either, so with no table named this is only a warning.
+	// A KCL turns to its table only once it has found a shard.
+	if due && w.missesTable && !unwatched && !w.warned && len(r.shards) > 0 {
 		w.warned = true
-		if !unwatched {
-			r.notify(Notice{Warning: NoTableCalls})
-		}
+		r.notify(Notice{Warning: NoTableCalls})
 	}
 }
