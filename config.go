@@ -72,7 +72,8 @@ type Config struct {
 	MaxLag time.Duration
 
 	// Retention is how long the stream keeps records, from which the status tells when
-	// unread ones expire. Zero means 24 hours.
+	// unread ones expire. Zero means that the guard asks AWS, once, when it first matters. Without
+	// an answer it takes the least, 24 hours. It names no expiry once it has read an older record.
 	Retention time.Duration
 
 	// Codes says which error codes are denials. Nil means [codes.Default].

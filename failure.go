@@ -34,10 +34,11 @@ type Failure struct {
 	// Diagnosis holds the call, AWS's answer and the remedy.
 	diagnosis.Diagnosis
 
-	call     fact.Call
-	role     detector.Role
-	err      error // the SDK's
-	startErr error // redacted; set if the denial made Start fail
+	retention time.Duration // by which ExpiresAt goes
+	call      fact.Call
+	role      detector.Role
+	err       error // the SDK's
+	startErr  error // redacted; set if the denial made Start fail
 }
 
 func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failure {
@@ -58,6 +59,7 @@ func (r *reporter) newFailure(verdict judge.Verdict, snap judge.Snapshot) *Failu
 		Symptom:   p.Symptom,
 		ExpiresAt: p.ExpiresAt,
 		Diagnosis: p.Diagnosis,
+		retention: snap.Retention,
 		call:      verdict.Streak.Call,
 		role:      p.Role,
 		err:       verdict.Streak.Err,
@@ -74,6 +76,18 @@ func (f *Failure) problem() health.Problem {
 		Symptom:   f.Symptom,
 		ExpiresAt: f.ExpiresAt,
 	}
+}
+
+// withRetention returns the failure as it is under a retention that has become known since. OnFailure
+// may still have f, so a change is made to a copy.
+func (f *Failure) withRetention(retention time.Duration) *Failure {
+	if f.ExpiresAt.IsZero() || f.Symptom != "" || retention == 0 || retention == f.retention {
+		return f
+	}
+	later := *f
+	later.ExpiresAt = f.ExpiresAt.Add(retention - f.retention)
+	later.retention = retention
+	return &later
 }
 
 // curedByStarting reports whether a new worker that starts has disproved the failure.

@@ -167,7 +167,7 @@ func TestALeaseIsProbedWhereLeasesAreTaken(t *testing.T) {
 
 			assert.Equal(t, health.Running, r.state())
 			assert.Contains(t, log.take()[0].body, `"TableName":"orders-app"`)
-		}, edit)
+		}, edit, knownRetention)
 	}
 }
 

@@ -145,7 +145,7 @@ func TestEveryMissingPermissionIsListedUntilItIsFixed(t *testing.T) {
 		k, probes := r.probed(nil)
 		s := r.supervise(kclguard.SuperviseConfig{}, idle)
 		everyCall(k)
-		pass(time.Hour)
+		every(time.Minute, time.Hour, func() { require.NoError(t, k.Read(0)) })
 		assert.Empty(t, probes.take(), "all is well")
 
 		allowPut, allowRead := r.deny("PutItem"), r.deny("GetRecords")
@@ -223,7 +223,8 @@ func TestProbesDoNoHarm(t *testing.T) {
 		sent := probes.take()
 		harmless := map[string]string{
 			"ListShards": `"MaxResults":1`, "GetShardIterator": "", "GetRecords": `"Limit":1`, "SubscribeToShard": "shardId-002147483647",
-			"DescribeTable": "", "GetItem": "", "Scan": `"Limit":1`, "UpdateItem": probe.Impossible, "DeleteItem": probe.Impossible,
+			"DescribeStreamSummary": `{"StreamName":"orders"}`,
+			"DescribeTable":         "", "GetItem": "", "Scan": `"Limit":1`, "UpdateItem": probe.Impossible, "DeleteItem": probe.Impossible,
 			"PutItem": probe.Impossible + `","Item":{"ShardID":{"S":"shardId-000000000000"}}`,
 		}
 		pauses := map[time.Duration]bool{}
@@ -406,7 +407,7 @@ func TestAStuckShardsLeaseIsLookedAt(t *testing.T) {
 			assert.Equal(t, peerTakesIt, !run.returned())
 			assert.Equal(t, peerTakesIt, r.log.count("shard stuck") == 0)
 			assert.Len(t, probes.take(), 1)
-		})
+		}, knownRetention)
 	}
 }
 

@@ -112,6 +112,7 @@ func (r *reporter) update(f func()) {
 		case snap.Verdict != nil && r.following():
 			r.raise(r.newFailure(*snap.Verdict, snap))
 		case r.failure != nil:
+			r.failure = r.failure.withRetention(snap.Retention)
 			r.review(snap)
 		}
 		if r.worker.started && r.failure == nil && r.gaveUp == nil {

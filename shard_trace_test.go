@@ -175,7 +175,10 @@ func TestEveryFullRecordingGetsItsResultUnderEverySetting(t *testing.T) {
 				cfg := awstest.Config(p)
 				var checks []func()
 				for _, setting := range []setting{{}, {supervised: true}, {probes: true}, {probes: true, supervised: true}} {
-					r := newRig(t, func(c *kclguard.Config) { c.DisableProbes = !setting.probes })
+					r := newRig(t, func(c *kclguard.Config) {
+						c.DisableProbes = !setting.probes
+						c.Retention = day // so that no long batch makes it ask
+					})
 					cfg = r.Wrap(cfg)
 					run, states := setting.start(r), r.states()
 					checks = append(checks, func() { checkFullTrace(t, r, run, states(), setting, want, p.start) })

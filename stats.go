@@ -39,7 +39,7 @@ type Stats struct {
 	// for which it did, and is empty for a lock-out. Unlike the failure, they stay.
 	LastStop        time.Time
 	LastStopSymptom health.Symptom
-	// Retention is that of the Config, or its default.
+	// Retention is how long the stream is taken to keep records: see [Config.Retention]. It is zero if a read has disproved that.
 	Retention time.Duration
 }
 
@@ -74,7 +74,7 @@ func (g *Guard) Stats() Stats {
 		Status:     g.reporter.status(math.MaxInt),
 		LeaseTable: arns.Name(g.cfg.LeaseTable),
 		Time:       g.cfg.Clock.Now(),
-		Retention:  g.judge.Times.Retention,
+		Retention:  g.judge.Retention(),
 	}
 	for _, table := range slices.Concat(g.cfg.OtherTables, g.judge.LearnedTables()) {
 		stats.OtherTables = append(stats.OtherTables, arns.Name(table))

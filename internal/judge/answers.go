@@ -3,6 +3,7 @@ package judge
 // What the reporter and the prober ask. Each method takes the lock, and asks a subject.
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
@@ -59,6 +60,8 @@ type Snapshot struct {
 	Uncured bool
 	// ExpiresAt is when the oldest unread record leaves the stream, if that is known.
 	ExpiresAt time.Time
+	// Retention is what that goes by.
+	Retention time.Duration
 }
 
 // Snapshot returns what is wrong, and the verdict.
@@ -77,6 +80,7 @@ func (j *Judge) Snapshot() Snapshot {
 		UnderWay:      j.underWay(),
 		Uncured:       j.progress.AnyUncured(),
 		ExpiresAt:     j.progress.FirstExpiry(now),
+		Retention:     j.progress.Retention(),
 	}
 	for _, report := range j.progress.Reports(now) {
 		snap.Troubles = append(snap.Troubles, j.troubleOf(report))
@@ -156,6 +160,8 @@ type Questions struct {
 	// waited longest first.
 	Leases   []string
 	GetLease fact.Call
+	// Retention is set until [Judge.NoteRetention] is called, once it matters.
+	Retention bool
 }
 
 // Questions returns what is in question now.
@@ -169,7 +175,23 @@ func (j *Judge) Questions() Questions {
 	if j.atWork() {
 		q.Leases = j.progress.LeasesToProbe()
 	}
+	outage := slices.ContainsFunc(q.Denied, func(denied lockout.Question) bool { return denied.Needed })
+	q.Retention = j.progress.WantsRetention(outage)
 	return q
+}
+
+// NoteRetention takes AWS's answer, which is zero if it has given none.
+func (j *Judge) NoteRetention(answer time.Duration) {
+	j.mu.Lock()
+	defer j.unlockAndTell()
+	j.progress.NoteRetention(answer)
+}
+
+// Retention returns how long the stream is taken to keep records, or zero if that is not known.
+func (j *Judge) Retention() time.Duration {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.progress.Retention()
 }
 
 // NextRecord returns where a probe of KMS finds a record of the worker's: at the tip, if that is not known.

@@ -104,7 +104,7 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 		setting.Duration("Threshold", &s.Times.Threshold, setting.DefaultThreshold),
 		setting.Duration("MaxBatchTime", &s.Times.MaxBatchTime, 5*time.Minute),
 		setting.Duration("MaxLag", &s.Times.MaxLag, 15*time.Minute),
-		setting.Duration("Retention", &s.Times.Retention, 24*time.Hour),
+		setting.OptionalDuration("Retention", s.Times.Retention),
 	)
 	return s, err
 }

@@ -59,6 +59,9 @@ func (p *Prober) Forward(
 			k.ctx = context.WithoutCancel(ctx)
 			k.next = next
 			k.busy, metadata = busyFlag(metadata)
+			if isShielded(metadata) {
+				p.retention.offerCarrier(*k)
+			}
 		}
 	}
 	if k == nil {
@@ -124,6 +127,7 @@ func (p *Prober) NextWorker(next *tenure.Tenure) {
 	p.worker = next
 	if !next.IsRestart() {
 		p.kept = nil
+		p.retention = retentionProbe{}
 	}
 	clear(p.shielded)
 }

@@ -3,7 +3,7 @@
 // answers are observations.
 //
 // The file keep.go holds on to the calls, copy.go makes them harmless, this one picks
-// the next, and send.go sends it and reads the answer.
+// the next, and send.go sends it and reads the answer. One probe is no copy: see retention.go.
 package probe
 
 import (
@@ -52,6 +52,7 @@ type Prober struct {
 	timer      clock.Timer    // set from when a step is planned until it has ended
 	woken      bool           // since the step began
 	leasesNext bool
+	retention  retentionProbe
 }
 
 // New returns a prober, which sets no timer until it is woken.
@@ -82,6 +83,7 @@ func (p *Prober) Close() {
 		p.timer.Stop()
 	}
 	p.kept = nil
+	p.retention = retentionProbe{}
 }
 
 // step sends the next probe, if one is due, and plans another step while there are questions.
@@ -107,7 +109,7 @@ func (p *Prober) planStep(questions judge.Questions, last time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer = nil
-	inQuestion := len(questions.Denied) > 0 || len(questions.Leases) > 0
+	inQuestion := len(questions.Denied) > 0 || len(questions.Leases) > 0 || questions.Retention && p.retention.carrier != nil
 	if p.lifetime.Err() == nil && (p.woken || inQuestion) {
 		spent := p.judge.Clock.Now().Sub(last)
 		p.timer = p.judge.Clock.AfterFunc(pauseFrom(last)-spent, p.step)
@@ -136,12 +138,14 @@ func (p *Prober) runBriefly(probe func()) {
 }
 
 // pick takes calls and leases in turn, so that neither can starve the other. A call that
-// a verdict waits for comes before both.
+// a verdict waits for comes before both, and before the retention.
 func (p *Prober) pick(q judge.Questions, now time.Time) *request {
 	p.countWorkersCalls(now)
 	call := p.mostOverdue(q.Denied, now)
 	p.leasesNext = !p.leasesNext
 	switch {
+	case q.Retention && p.retention.isDue(now) && (call.kept == nil || !call.decides()):
+		return p.retention.request()
 	case len(q.Leases) > 0 && call.kept == nil, len(q.Leases) > 0 && p.leasesNext && !call.decides():
 		return p.leaseRequest(q.GetLease, q.Leases[0])
 	case call.kept != nil:

@@ -40,6 +40,9 @@ type request struct {
 	kept
 	lease string // the shard whose lease it reads
 	opens bool   // it gets an iterator for the probes of GetRecords
+
+	forRetention bool
+	summary      *summary // set if it asks for the retention, and does not only try the way
 }
 
 // claim returns nil if a probe of another guard is on the call's stack.
@@ -113,6 +116,10 @@ func (p *Prober) leaseRequest(get fact.Call, shard string) *request {
 // ask sends a probe, and has its answer observed.
 func (p *Prober) ask(req *request) {
 	out, err := p.send(req)
+	if req.forRetention {
+		p.noteRetentionAnswer(req, err)
+		return
+	}
 	if req.lease != "" {
 		p.judge.Observe(leaseAnswer(req.lease, out))
 		return

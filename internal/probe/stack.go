@@ -40,6 +40,9 @@ func (p *Prober) Prepare(stack *middleware.Stack) {
 	p.mu.Unlock()
 	if _, has := stack.Deserialize.Get(shield{}.ID()); first && !has {
 		_ = stack.Deserialize.Insert(shield{}, "OperationDeserializer", middleware.Before) // without one, the call is not kept
+		if slices.Contains(carriers, stack.ID()) {
+			addSummarizer(stack)
+		}
 	}
 }
 

@@ -35,9 +35,13 @@ var Shards = Set{perShard: true, Metrics: []Metric{
 		}),
 	},
 	{
-		Name: "kclguard.retention", Help: "The stream's retention, as the guard was told it. A shard's records expire that long after its position.",
+		Name: "kclguard.retention", Help: "The stream's retention, as far as the guard knows it. A shard's records expire that long after its position.",
 		Seconds: true,
-		read:    func(f figures, emit Emit) { emit(f.Retention.Seconds()) },
+		read: func(f figures, emit Emit) {
+			if f.Retention != 0 {
+				emit(f.Retention.Seconds())
+			}
+		},
 	},
 }}
 

@@ -40,6 +40,7 @@ type Rule struct {
 	openShards int  // at the last tick
 	taking     span // in which the workers have been opening one new shard after another
 	watch      watch
+	retention  retention
 	worker     worker
 
 	changed  bool
@@ -148,6 +149,7 @@ func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change lease
 		s.noReader.note(now)
 		s.timesheet.note(o, now)
 	case fact.Read:
+		r.noteAge(&o.Batch, now)
 		r.noteLag(s, o, now)
 		s.clearSignsOfNoReader()
 	case fact.Settled:

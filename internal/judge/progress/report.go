@@ -9,7 +9,6 @@ import (
 
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
 )
 
 // Report is a finding about a shard, or about the consumer if Shard is empty.
@@ -88,26 +87,6 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 	default:
 	}
 	return report
-}
-
-func (r *Rule) expiry(s *shard, now time.Time) time.Time {
-	if s.Position().IsZero() {
-		return time.Time{}
-	}
-	return timing.OnTheWall(s.Position(), now).Add(r.cfg.Times.Retention).UTC().Truncate(time.Second)
-}
-
-// FirstExpiry returns when the oldest unread record leaves the stream, or zero if that is not known.
-func (r *Rule) FirstExpiry(now time.Time) (first time.Time) {
-	for _, s := range r.shards {
-		// A peer may have taken a shard that the worker had left before it stopped reading.
-		readToTheLast := r.stream.LastRead().Sub(s.LastActive()) <= r.cfg.Times.BetweenReads(s.InBatch())
-		knownUnread := !s.noReader.first.IsZero() || !s.neglected.IsZero()
-		if r.follows(s, now) || (readToTheLast || knownUnread) && !r.leases.Finished(s.Shard) {
-			first = timing.Earlier(first, r.expiry(s, now))
-		}
-	}
-	return first
 }
 
 // AnyUncured reports whether a shard that caused an earlier restart has not been read again.

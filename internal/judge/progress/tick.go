@@ -37,6 +37,7 @@ func (r *Rule) Tick(tableFails bool, now time.Time) (census Census) {
 		r.updateFinding(s, now)
 		r.planProbe(s, now)
 		r.checkLapse(s, now)
+		r.checkRetentionMatters(s, now)
 		reads := r.leases.Reads(s.Shard, now)
 		r.count(&census, s, reads, now)
 

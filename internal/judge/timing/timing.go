@@ -10,7 +10,7 @@ type Settings struct {
 	SyncInterval time.Duration
 	MaxBatchTime time.Duration
 	MaxLag       time.Duration
-	Retention    time.Duration
+	Retention    time.Duration // zero unless the user has set it
 }
 
 // The fixed durations.
@@ -29,6 +29,11 @@ const (
 	FiguresRefresh = time.Minute
 	// ReaderLookInterval is how often the goroutine of a reader that stays away is looked for again.
 	ReaderLookInterval = time.Minute
+
+	// ShortestRetention is the least that a stream can have, so an expiry that goes by it is never too late.
+	ShortestRetention = 24 * time.Hour
+	// LateTrim is by how much a record may outlive the retention, by the host's clock, and not disprove it.
+	LateTrim = 5 * time.Minute
 
 	// LagSpan is how long a lag gets to show that it shrinks. It is longer than a pause between two
 	// readers, and than most bursts.
@@ -105,6 +110,9 @@ func (s Settings) Idle() time.Duration { return s.Hang() }
 // Overdue is from when on the guard asks what has become of a reader that stays away. By the time
 // that it could be hung, or that the fleet's alert fires, the answer is there.
 func (s Settings) Overdue() time.Duration { return min(s.Hang()/2, IteratorLifetime) }
+
+// BeforeAnyFinding is the lag at which the guard asks for the retention, so that the first report has it.
+func (s Settings) BeforeAnyFinding() time.Duration { return min(s.Hang(), s.ResetGap()) * 9 / 10 }
 
 // LastLook is when it looks once more, so that a reader which has just ended is not called hung.
 func (s Settings) LastLook() time.Duration { return s.Hang() - 2*s.Tick() }
