@@ -11,6 +11,7 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/credsfile"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -30,11 +31,12 @@ type Guard struct {
 
 // parts is what outlives a worker, and is lent to each session.
 type parts struct {
-	cfg      *Config
-	judge    *judge.Judge
-	prober   *probe.Prober // nil with Config.DisableProbes
-	reporter *reporter
-	counters *counters
+	cfg         *Config
+	judge       *judge.Judge
+	prober      *probe.Prober // nil with Config.DisableProbes
+	reporter    *reporter
+	counters    *counters
+	credentials *credsfile.Finder
 }
 
 // New returns a guard, or an error that names the field that makes no sense. It
@@ -51,7 +53,7 @@ func newGuard(cfg *Config) (*Guard, error) {
 	if err := cfg.resolve(); err != nil {
 		return nil, err
 	}
-	g := &Guard{parts: parts{cfg: cfg, counters: &counters{}}}
+	g := &Guard{parts: parts{cfg: cfg, counters: &counters{}, credentials: &credsfile.Finder{}}}
 	first := tenure.New()
 	var err error
 	g.judge, err = judge.New(cfg.forJudge(g.onChange), judge.Profile[detector.Role](cfg.Profile), first)
@@ -98,11 +100,17 @@ func (g *Guard) isClosed() bool {
 // Build the consumer's clients from it. Wrapping twice observes once. The guards of
 // several streams may wrap one config.
 func (g *Guard) Wrap(cfg aws.Config) aws.Config {
-	g.judge.NoteHomeRegion(cfg.Region)
+	g.noteConfig(cfg)
 	// The option runs as a call begins, so a call belongs to the worker of that moment.
 	return sdkconfig.With(cfg, func(stack *middleware.Stack) error {
 		return g.current.Load().attachWrapped(stack)
 	})
+}
+
+// noteConfig keeps what the calls of a config's clients do not show.
+func (g *Guard) noteConfig(cfg aws.Config) {
+	g.judge.NoteHomeRegion(cfg.Region)
+	g.credentials.Watch(cfg.Credentials)
 }
 
 // Status returns the consumer's condition.

@@ -104,7 +104,7 @@ func (r *reporter) dropFindings() {
 
 // diagnose gives every problem a remedy.
 func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
-	d := diagnosis.Explain(detector.Call(t.Call), t.Err, r.cfg.Codes)
+	d := diagnosis.Explain(detector.Call(t.Call), r.credentials.Annotate(t.Err), r.cfg.Codes)
 	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
 	call := d.Service + " " + d.Operation
 	if d.Target != "" {

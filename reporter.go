@@ -10,6 +10,7 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/credsfile"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/mailbox"
@@ -26,6 +27,7 @@ type reporter struct {
 	cfg         *Config
 	judge       *judge.Judge
 	prober      *probe.Prober
+	credentials *credsfile.Finder
 	subscribers *mailbox.List
 	lifetime    context.Context // OnFailure's
 	end         context.CancelFunc
@@ -62,7 +64,7 @@ type alarm struct {
 }
 
 func newReporter(p parts) *reporter {
-	r := &reporter{cfg: p.cfg, judge: p.judge, prober: p.prober, condition: condition{stream: p.judge.Stream()}}
+	r := &reporter{cfg: p.cfg, judge: p.judge, prober: p.prober, credentials: p.credentials, condition: condition{stream: p.judge.Stream()}}
 	r.subscribers = mailbox.New(r.describe(mostProblems), r.cfg.Logger)
 	r.lifetime, r.end = context.WithCancel(context.Background())
 	return r

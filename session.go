@@ -3,6 +3,7 @@ package kclguard
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 
 	"github.com/aws/smithy-go/middleware"
@@ -81,6 +82,9 @@ func (s *session) noteError(o *fact.Observation) {
 		return
 	}
 	s.counters.add(o)
+	if strings.HasPrefix(o.Class.Code, "ExpiredToken") {
+		s.credentials.Look()
+	}
 	if o.Outcome == fact.Errored && !errors.Is(o.Err, context.Canceled) {
 		s.lastError.Store(&lockout.Streak{Call: o.Call, Role: s.judge.Role(o.Call), Class: o.Class, Err: o.Err})
 	}

@@ -93,7 +93,7 @@ func (g *Guard) Supervise(ctx context.Context, awsCfg aws.Config, newWorker func
 	if err := cfg.resolve(); err != nil {
 		return fmt.Errorf("kclguard: invalid SuperviseConfig: %w", err)
 	}
-	g.judge.NoteHomeRegion(awsCfg.Region)
+	g.noteConfig(awsCfg)
 	sv := &supervisor{parts: g.parts, SuperviseConfig: cfg, awsCfg: awsCfg, newWorker: newWorker, startSession: g.startSession}
 	return g.claim(ctx, true, func(ctx context.Context, first *session) error {
 		g.reporter.supervise()

@@ -26,6 +26,9 @@ var catalogue = []entry{
 	// Credentials that are old, absent or cannot be fetched.
 	{code: is("ExpiredToken(Exception)?"), when: (*facts).fromCredentials,
 		remedy: "The token with which the consumer asks for credentials has expired. Check that its source credentials are refreshed, or that its web identity token file is read again."},
+	{code: is("ExpiredToken(Exception)?"), when: (*facts).fromFile,
+		remedy: "The session token has expired. It came from {file}, and the SDK does not read that file again. Put a new token there, and restart the process. " +
+			"To do without restarts, give the profile a credential_process or a role, whose credentials the SDK renews."},
 	{code: is("ExpiredToken(Exception)?"), remedy: expiredRemedy},
 	{message: has(`cached SSO token is expired|SSO session has expired`),
 		remedy: "The IAM Identity Center session has expired. Run aws sso login. For a service, use the credentials of a role, which renew themselves."},

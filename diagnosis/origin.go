@@ -11,6 +11,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/credsfile"
 	"github.com/kclguard/kclguard/internal/errtree"
 	"github.com/kclguard/kclguard/internal/redact"
 )
@@ -19,6 +20,7 @@ import (
 type origin struct {
 	endpoint, region string
 	source           string // of the credentials, if the SDK has told
+	file             string // that they were read from, if the guard has told
 	credentials      bool   // from fetching credentials, and not from the call itself
 }
 
@@ -34,6 +36,10 @@ func originOf(call detector.Call, err error) (o origin) {
 	// The SDK turns to another service than the one called only for credentials.
 	_, o.credentials = errtree.Find(err, func(e *smithy.OperationError) bool { return !strings.EqualFold(e.ServiceID, call.Service) })
 	o.credentials = o.credentials || credentialText.MatchString(err.Error())
+
+	if fromFile, found := errtree.Find(err, func(credsfile.Error) bool { return true }); found {
+		o.file = redact.Text(fromFile.Path)
+	}
 
 	type answered interface {
 		error
@@ -53,6 +59,8 @@ func originOf(call detector.Call, err error) (o origin) {
 	return o
 }
 
+const sharedFiles = "a profile in the shared files"
+
 // The SDK lists the features that a call used in its user agent, each as a short code. Of
 // those for credentials, the more particular come first here.
 var (
@@ -64,7 +72,7 @@ var (
 		{"AC AD", "a session of aws login"},
 		{"v w", "a credential process"},
 		{"g", "environment variables"},
-		{"n", "a profile in the shared files"},
+		{"n", sharedFiles},
 		{"z", "the container's credentials endpoint"},
 		{"0", "the instance's metadata service"},
 		{"e", "the program's own code"},

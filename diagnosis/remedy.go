@@ -56,6 +56,7 @@ func (f *facts) fill(remedy string) string {
 		"{service}", f.Service,
 		"{operation}", f.Operation,
 		"{source}", optional(" The SDK took them from %s.", f.source),
+		"{file}", cmp.Or(optional("the file %s", f.file), "the shared credentials file"),
 		"{name}", cmp.Or(name, "of the call"),
 		"{index name}", optional("%s ", index),
 		"{consumer}", optional("%s ", capture(consumerPart, f.Message)),
@@ -82,6 +83,8 @@ func optional(format, value string) string {
 }
 
 func (f *facts) fromCredentials() bool { return f.credentials }
+
+func (f *facts) fromFile() bool { return f.file != "" || f.source == sharedFiles }
 
 func (f *facts) managesTable() bool { return strings.HasSuffix(f.Operation, "Table") }
 

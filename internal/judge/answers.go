@@ -25,6 +25,8 @@ type Verdict struct {
 type Trouble struct {
 	lockout.Streak
 	progress.Details
+	// CauseIsOver is set if that call no longer fails, so that its remedy would mend nothing.
+	CauseIsOver bool
 }
 
 func (j *Judge) troubleOf(report progress.Report) Trouble {
@@ -42,7 +44,8 @@ func (j *Judge) troubleOf(report progress.Report) Trouble {
 	} else if j.stream.Reads().FanOut {
 		streak.Call.Operation = fact.SubscribeToShard
 	}
-	return Trouble{Streak: streak, Details: report.Details}
+	over := report.Cause != nil && !j.lockout.StillFails(streak.Call, j.Clock.Now())
+	return Trouble{Streak: streak, Details: report.Details, CauseIsOver: over}
 }
 
 // Snapshot is the judge's knowledge at one moment.

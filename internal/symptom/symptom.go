@@ -29,6 +29,7 @@ const (
 
 	shardEndRemedy = "Have the record processor call Checkpoint(nil) when it is shut down with TERMINATE. That writes SHARD_END, which the shard's children wait for."
 	limitRemedy    = "Check that the workers together may hold every shard: raise MaxLeasesForWorker, or add a worker. Children that wait count towards that limit."
+	overRemedy     = "That call has not failed lately. The Go KCL takes one shard at each sync, so give it time. "
 	idleRemedy     = "Take a goroutine dump, and restart the consumer. If it is meant to read nothing, call Guard.SetStandby. If it pauses this long, raise Config.MaxBatchTime."
 	silentRemedy   = "Supervise replaces it. If this comes again, take a goroutine dump before the stop, to see where the consumer waits after an error. It should retry, or return the error."
 	goneRemedy     = "Restart the consumer, and have it start a reader again when one ends."
@@ -103,7 +104,7 @@ func (s subject) words() words {
 	case progress.FellSilent:
 		return s.unread("The consumer has no batch in hand, and has made no call since "+s.failure+".", silentRemedy)
 	case progress.ReadsNothing:
-		return s.unread(fmt.Sprintf("The consumer has read no shard for %v.", s.MaxBatchTime), strings.TrimSpace(s.causeRemedy+" "+idleRemedy))
+		return s.readsNothing()
 	case progress.Behind:
 		return s.behind()
 	default:
@@ -131,7 +132,7 @@ func (s subject) stuck() words {
 		w.brief += " under a new ID"
 	}
 	if !s.denied && s.causeRemedy != "" { // a denial may long be over, and is no missing permission
-		w.remedy += " To keep it from happening again: " + s.causeRemedy
+		w.remedy += " If that error comes again: " + s.causeRemedy
 	}
 	return w
 }
@@ -152,6 +153,9 @@ func (s subject) stuckAdvice() string {
 func (s subject) noReader() words {
 	why, remedy := "its lease is free", limitRemedy
 	switch {
+	case s.CauseIsOver:
+		why = "it has not been read since " + s.failure
+		remedy = overRemedy + limitRemedy
 	case s.failure != "":
 		why = s.failure
 		remedy = cmp.Or(s.causeRemedy, "Look up that error in the API reference of the call.")
@@ -162,6 +166,15 @@ func (s subject) noReader() words {
 		why += ", and its children wait for it"
 	}
 	return s.unread("Nobody reads "+s.shard+": "+why+".", remedy)
+}
+
+// readsNothing gives no remedy for the cause. If the call still fails, that is a problem of its own.
+func (s subject) readsNothing() words {
+	message := fmt.Sprintf("The consumer has read no shard for %v", s.MaxBatchTime)
+	if s.failure != "" {
+		message += ", since " + s.failure
+	}
+	return s.unread(message+".", idleRemedy)
 }
 
 func (s subject) readerGone() words {

@@ -196,6 +196,13 @@ func (r *Rule) TableFails() bool {
 	})
 }
 
+// StillFails reports whether the call has failed within the reset gap, and has not been found to work since.
+func (r *Rule) StillFails(call fact.Call, now time.Time) bool {
+	return slices.ContainsFunc(r.streaks, func(s *streak) bool {
+		return s.Call == call && !s.over && now.Sub(s.Last) <= r.Times.ResetGap()
+	})
+}
+
 // TakeChange reports whether there has been news since it was last called.
 func (r *Rule) TakeChange() bool {
 	changed := r.changed
