@@ -97,6 +97,7 @@ func TestKMSOnAnIdleStream(t *testing.T) {
 
 func TestADenialThatComesAndGoes(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
+		r.run(&worker{})
 		states := r.states()
 		round := func(denials int) {
 			allow := r.deny("GetRecords")

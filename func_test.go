@@ -1,6 +1,7 @@
 package kclguard_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -344,4 +345,33 @@ func TestAFailureThatNothingWillResumeFailsLiveness(t *testing.T) {
 		assert.Equal(t, http.StatusServiceUnavailable, serve(kclguard.Liveness(r.Guard)).Code)
 		assert.Panics(t, func() { kclguard.Liveness(r.Guard, nil) })
 	})
+}
+
+func TestAPodIsNotReadyUntilAWorkerHasGotGoing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		build func(ctx context.Context, clients awstest.Clients) (kclguard.Worker, error)
+		want  int
+	}{
+		"the build fails": {func(context.Context, awstest.Clients) (kclguard.Worker, error) { return nil, errBroken }, http.StatusServiceUnavailable},
+		"the build hangs": {func(ctx context.Context, _ awstest.Clients) (kclguard.Worker, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}, http.StatusServiceUnavailable},
+		"the function gives up before it reads": {func(context.Context, awstest.Clients) (kclguard.Worker, error) {
+			return kclguard.Func(func(context.Context) error { return errBroken }), nil
+		}, http.StatusServiceUnavailable},
+		"it gives up after it has read": {func(_ context.Context, clients awstest.Clients) (kclguard.Worker, error) {
+			return kclguard.Func(func(ctx context.Context) error { return cmp.Or(clients.Call(ctx, "GetRecords"), errBroken) }), nil
+		}, http.StatusOK},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.background(func(ctx context.Context) error {
+				build := func(cfg aws.Config) (kclguard.Worker, error) { return tc.build(ctx, awstest.NewClients(cfg)) }
+				return r.Supervise(ctx, r.aws, build, kclguard.SuperviseConfig{RestartOnError: true})
+			})
+			pass(15 * time.Minute)
+			assert.Equal(t, health.Degraded, r.state())
+			assert.Equal(t, tc.want, serve(kclguard.Readiness(r.Guard)).Code)
+		}, generic)
+	}
 }

@@ -28,13 +28,15 @@ func (g *Guard) Handler() http.Handler {
 }
 
 // Readiness returns the readiness probe of a process. It answers 200 while every
-// guard is running or degraded, and otherwise 503. Under [Guard.Supervise], that is
-// from a failure until a new worker has shown that access is back.
+// guard is running or degraded, once its worker has started. Otherwise it answers 503: under
+// [Guard.Supervise], from a failure until a new worker has shown that access is back.
 //
 // The JSON names the streams that are not running, and has each guard's status. It
 // holds ARNs, so serve it on an internal port. Readiness panics on a nil guard.
 func Readiness(guards ...*Guard) http.Handler {
-	return processHandler(guards, func(_ *Guard, state health.State) bool { return state == health.Running || state == health.Degraded })
+	return processHandler(guards, func(g *Guard, state health.State) bool {
+		return (state == health.Running || state == health.Degraded) && g.reporter.isReady()
+	})
 }
 
 // Liveness is like [Readiness], but answers 503 only if restarting the process

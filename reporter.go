@@ -35,12 +35,13 @@ type reporter struct {
 	mu sync.Mutex
 	condition
 	outage
-	worker     followed
-	stoppedAt  time.Time // a worker, most recently
-	stoppedFor health.Symptom
-	logs       []logRecord            // for change to write
-	floods     map[string]flood       // by message
-	notify     func() <-chan struct{} // for change to call, once the log is written
+	worker      followed
+	gotUnderWay bool      // some worker has read, or has stood by
+	stoppedAt   time.Time // a worker, most recently
+	stoppedFor  health.Symptom
+	logs        []logRecord            // for change to write
+	floods      map[string]flood       // by message
+	notify      func() <-chan struct{} // for change to call, once the log is written
 }
 
 // followed is what the reporter keeps of the present worker.
@@ -108,11 +109,15 @@ func (r *reporter) update(f func()) {
 		snap := r.judge.Snapshot()
 		if snap.UnderWay && r.following() {
 			r.gaveUp = nil
+			r.gotUnderWay = true
 		}
 		r.list(snap)
 		switch {
 		case snap.Verdict != nil && r.following():
 			r.raise(r.newFailure(*snap.Verdict, snap))
+		case r.isLifted(snap):
+			r.worker = followed{tenure: r.worker.tenure, failed: make(chan struct{})}
+			r.resume()
 		case r.failure != nil:
 			r.failure = r.failure.withRetention(snap.Retention)
 			r.review(snap)
@@ -121,6 +126,12 @@ func (r *reporter) update(f func()) {
 			r.worker.recovered = true
 		}
 	})
+}
+
+// isLifted reports whether a worker that the guard only watches has got over its failure.
+func (r *reporter) isLifted(snap judge.Snapshot) bool {
+	worker := r.worker.tenure
+	return r.worker.alarm != nil && snap.Verdict == nil && worker.OnlyWatched() && !worker.Ended()
 }
 
 // probing reports whether probes keep the status of a failure true.
@@ -231,6 +242,14 @@ func (r *reporter) hasRecovered() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.worker.recovered
+}
+
+// isReady reports whether a consumer that is running or degraded has ever been more than an attempt. A
+// function starts at once, so one that only ever gives up has not.
+func (r *reporter) isReady() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.started && (r.gaveUp == nil || r.gotUnderWay)
 }
 
 // restartWouldHelp reports whether only a new process can get the consumer going again. A worker

@@ -20,7 +20,7 @@ type Detector struct {
 //
 // Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 func New(cfg Config) (*Detector, error) {
-	d := &Detector{worker: tenure.New()}
+	d := &Detector{worker: tenure.New().Next(false)}
 	inner := judge.Config{
 		Scope:            scope.Config{Stream: cfg.Stream, LeaseTable: cfg.LeaseTable, OtherTables: cfg.OtherTables, EveryTable: cfg.LeaseTable == ""},
 		Threshold:        cfg.Threshold,

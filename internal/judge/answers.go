@@ -52,7 +52,7 @@ func (j *Judge) troubleOf(report progress.Report) Trouble {
 type Snapshot struct {
 	Streaks  []lockout.Streak // oldest first
 	Troubles []Trouble        // by shard
-	Verdict  *Verdict         // final for the present worker, once it is set
+	Verdict  *Verdict         // final for a worker that the guard runs
 	Awaited  lockout.Evidence
 	progress.Sightings
 	// These are about the present worker. It is UnderWay if it has read, or is a standby.

@@ -173,6 +173,9 @@ func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role lockou
 		w.AtFixedPlace = s.AtFixedPlace()
 	}
 	j.lockOut(j.lockout.Observe(o, w, now))
+	if j.worker.verdict != nil && j.atWork() && j.lockout.WorksAgain(o, w, now) {
+		j.worker.verdict = nil
+	}
 }
 
 // describeWorker is all that the lock-out rule learns of shards and leases.

@@ -1,7 +1,8 @@
 package judge
 
 // A worker is at work from Begin until it has its verdict or its tenure ends. After that, nothing
-// is held against it. Only its shards are followed while it stops, and probes go on.
+// is held against it. Only its shards are followed while it stops, and probes go on. A worker
+// that the guard only watches is stopped by nothing, so it stays at work, and its verdict can be lifted.
 
 import (
 	"slices"
@@ -15,7 +16,8 @@ import (
 )
 
 func (j *Judge) atWork() bool {
-	return !j.closed && j.worker.verdict == nil && !j.worker.tenure.Ended()
+	stopped := j.worker.verdict != nil && !j.worker.tenure.OnlyWatched()
+	return !j.closed && !stopped && !j.worker.tenure.Ended()
 }
 
 // frozen reports whether nothing can change the snapshot.
@@ -59,7 +61,7 @@ func (j *Judge) lockOut(failure *lockout.Failure) {
 }
 
 func (j *Judge) decide(verdict Verdict) {
-	if j.atWork() {
+	if j.atWork() && j.worker.verdict == nil {
 		j.worker.verdict = &verdict
 	}
 }

@@ -94,6 +94,16 @@ func (r *Rule) Resume() (denied []fact.Call) {
 	return denied
 }
 
+// WorksAgain is for a worker that has been left running after its failure. It reports whether the call
+// shows it at work, with no denial standing that it cannot do with. A probe cannot show that it is still there.
+func (r *Rule) WorksAgain(o *fact.Observation, w Worker, now time.Time) bool {
+	holdsItUp := func(s *streak) bool {
+		needed := s.Role == Essential || s.Role == Discovery && !r.reading(w, now)
+		return s.isDenial() && s.shown && !s.OnlyProbed && needed
+	}
+	return !o.Outcome.Troubled() && r.isSignOfLife(o, w) && !slices.ContainsFunc(r.streaks, holdsItUp)
+}
+
 // Question asks whether a call is allowed.
 type Question struct {
 	Call fact.Call
