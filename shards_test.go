@@ -471,3 +471,21 @@ func TestProgress(t *testing.T) {
 		assert.Equal(t, detector.Progress{ShardsListed: 3, ShardsOpen: 3, LastRead: progress.LastRead, LastCheckpoint: progress.LastCheckpoint}, r.Status().Progress, "under a new worker")
 	})
 }
+
+func TestAStandbyThatSyncsSeldomHasNotStalled(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		run := r.run(&worker{})
+		sync := func() {
+			pass(6 * time.Minute)
+			k.List()
+			k.Look(0)
+		}
+		sync()
+		allow := r.deny("GetItem")
+		k.Look(0)
+		allow()
+		sync()
+		assert.False(t, run.returned())
+	}, onlyTheStream)
+}

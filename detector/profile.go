@@ -28,8 +28,8 @@ type Profile struct {
 	Stall bool
 
 	// ShardSyncInterval is the mean time between the consumer's shard syncs: the
-	// KCL's ShardSyncIntervalMillis. Zero means 60 s. If the consumer's is
-	// longer, set it, or a healthy standby can be taken for stalled.
+	// KCL's ShardSyncIntervalMillis. Zero means that the guard measures it. A test with a
+	// short threshold sets it, since the guard otherwise allows for at least a minute.
 	ShardSyncInterval time.Duration
 
 	// NoLeases is for a consumer that takes no leases as the Go KCL does. It may do

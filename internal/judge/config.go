@@ -88,6 +88,7 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 			MaxBatchTime: cfg.MaxBatchTime,
 			MaxLag:       cfg.MaxLag,
 			Retention:    cfg.Retention,
+			Syncs:        &timing.Syncs{},
 		},
 		Clock:              cmp.Or(cfg.Clock, clock.Real()),
 		ProbeCalls:         cfg.ProbeCalls,
@@ -100,7 +101,7 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 		alwaysAwaitProbe:   cfg.AlwaysAwaitProbe,
 	}
 	err := errors.Join(kinesisErr, dynamoDBErr,
-		setting.Duration("Profile.ShardSyncInterval", &s.Times.SyncInterval, time.Minute),
+		setting.OptionalDuration("Profile.ShardSyncInterval", s.Times.SyncInterval),
 		setting.Duration("Threshold", &s.Times.Threshold, setting.DefaultThreshold),
 		setting.Duration("MaxBatchTime", &s.Times.MaxBatchTime, 5*time.Minute),
 		setting.Duration("MaxLag", &s.Times.MaxLag, 15*time.Minute),

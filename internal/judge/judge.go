@@ -96,6 +96,7 @@ func (j *Judge) Observe(o *fact.Observation) {
 	case !own || o.Probe:
 		j.checkAccess(nil, o, role, now)
 	default:
+		j.timeSyncs(o, now)
 		s := j.followShard(o, role, now)
 		j.checkAccess(s, o, role, now)
 	}
@@ -107,6 +108,16 @@ func (j *Judge) counts(o *fact.Observation) bool {
 		return !j.frozen()
 	}
 	return o.Worker == j.worker.tenure && j.atWork()
+}
+
+func (j *Judge) timeSyncs(o *fact.Observation, now time.Time) {
+	switch {
+	case j.leases.TakesNoLeases():
+	case o.Outcome.Troubled():
+		j.Times.Syncs.Interrupt()
+	case o.Event == fact.ListEnded || o.Event == fact.FilteredListEnded:
+		j.Times.Syncs.Note(now)
+	}
 }
 
 // followStopping is for a call that does not count. If it is of a worker that has yet to stop, it still

@@ -41,6 +41,7 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 	j.stream.BeginWorker(next.IsRestart(), wasStopped)
 	if !j.leases.TakesNoLeases() { // a KCL sleeps until its first sync, and a loop may wait for anything
 		j.stream.NoteStart(now)
+		j.Times.Syncs.Begin(now)
 	}
 	j.leases.BeginWorker(next.IsRestart())
 	j.progress.BeginWorker(next.IsRestart())

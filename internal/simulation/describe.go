@@ -32,6 +32,7 @@ func (s Scenario) String() string {
 	say(w.Steal, "They steal leases.")
 	say(w.MaxLeases > 0, fmt.Sprintf("Each holds at most %d leases.", w.MaxLeases))
 	say(s.FixedID, "A new worker has its pod's old name.")
+	say(s.ToldAll, "The guard is told the table and the sync.")
 	say(s.RunWithoutProbes, "Under Run, probes are off.")
 	say(s.MaxBatchTime > 0, fmt.Sprintf("MaxBatchTime is %v.", s.MaxBatchTime))
 	say(s.Liveness, "A process whose liveness probe fails is replaced.")

@@ -46,6 +46,7 @@ func NewScenario(seed uint64) Scenario {
 	}
 	s.pickSurroundings(d)
 	s.RunWithoutProbes = d.chance(33)
+	s.ToldAll = d.chance(33)
 	s.Length = s.calm() + s.rampUp() + 40*time.Minute
 	if s.Bug == TooSlow || s.Checkpoints == Never {
 		s.Length += 35 * time.Minute // these take longer to show
@@ -280,6 +281,7 @@ func (s *Scenario) FollowTheReadme() {
 	s.Worker.Sync = 10 * time.Second
 	s.FixedID = false
 	s.RunWithoutProbes = false
+	s.ToldAll = false
 	s.Liveness = true
 	s.MaxBatchTime = 0
 	s.Grace = s.graceForABatch()

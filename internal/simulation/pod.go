@@ -128,7 +128,6 @@ func (w *world) probes() bool { return w.mode == Supervised || !w.RunWithoutProb
 func (p *pod) guardConfig() kclguard.Config {
 	cfg := kclguard.Config{
 		Stream:        p.Worker.Stream,
-		LeaseTable:    p.Worker.LeaseTable,
 		MaxBatchTime:  p.MaxBatchTime,
 		DisableProbes: !p.probes(),
 		Clock:         podClock{Clock: clock.Real(), pod: p},
@@ -136,11 +135,12 @@ func (p *pod) guardConfig() kclguard.Config {
 	}
 	if p.Consumer == Loop {
 		cfg.Profile = detector.Generic()
-	} else {
+	}
+	if p.ToldAll && p.Consumer != Loop {
 		cfg.Profile.ShardSyncInterval = p.Worker.Sync
 	}
-	if p.Consumer == CustomKCL {
-		cfg.LeaseTable = ""
+	if p.ToldAll && p.Consumer != CustomKCL {
+		cfg.LeaseTable = p.Worker.LeaseTable
 	}
 	if p.log != nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(p.log, nil)).With("pod", p.index)
@@ -153,7 +153,7 @@ func (p *process) consume(ctx context.Context) error {
 	switch p.mode {
 	case Unguarded:
 		return p.newWorker(awsCfg).runAlone(ctx)
-	case Defaults:
+	case UnderRun:
 		return p.guard.Run(ctx, p.newWorker(p.guard.Wrap(awsCfg)).forGuard())
 	default:
 		build := func(watched aws.Config) (kclguard.Worker, error) { return p.newWorker(watched).forGuard(), nil }

@@ -28,6 +28,8 @@ type Scenario struct {
 	Pods    []Pod
 	// MaxBatchTime is the guard's setting, which may be zero.
 	MaxBatchTime time.Duration
+	// ToldAll gives the guard the lease table and the shard sync, which it otherwise learns.
+	ToldAll bool
 	// RunWithoutProbes sets DisableProbes under Run.
 	RunWithoutProbes bool
 	// Liveness has the orchestrator replace a process whose liveness probe fails.

@@ -70,9 +70,9 @@ type Mode int
 // The modes.
 const (
 	Unguarded  Mode = iota
-	Defaults        // Run, in a process that is started again a minute after it exits
+	UnderRun        // Run, in a process that is started again a minute after it exits
 	Supervised      // Supervise
 	modes
 )
 
-func (m Mode) String() string { return [...]string{"unguarded", "defaults", "supervised"}[m] }
+func (m Mode) String() string { return [...]string{"unguarded", "run", "supervised"}[m] }

@@ -69,7 +69,7 @@ func (s Sweep) playAll(t *testing.T, scenario Scenario) playedSeed {
 			played.repeated = s.Play(t, scenario, mode).Fingerprint == played.results[mode].Fingerprint
 		}
 	}
-	played.results[Defaults].Compare(played.results[Unguarded], scenario)
+	played.results[UnderRun].Compare(played.results[Unguarded], scenario)
 	played.results[Supervised].Compare(played.results[Unguarded], scenario)
 	return played
 }

@@ -58,7 +58,7 @@ func (t tally) difference(mode Mode, of measure) (sum, noise float64) {
 // figure is a row that holds the guarded modes against the unguarded one.
 func (t tally) figure(name string, of measure) string {
 	row := fmt.Sprintf("%s\t%.0f", name, t.total(Unguarded, of))
-	for _, mode := range []Mode{Defaults, Supervised} {
+	for _, mode := range []Mode{UnderRun, Supervised} {
 		sum, noise := t.difference(mode, of)
 		row += fmt.Sprintf("\t%.0f (%+.0f ± %.0f)", t.total(mode, of), sum, noise)
 	}
@@ -67,13 +67,13 @@ func (t tally) figure(name string, of measure) string {
 
 // count is a row for the guarded modes alone.
 func (t tally) count(name string, of measure) string {
-	return fmt.Sprintf("%s\t\t%.0f\t%.0f", name, t.total(Defaults, of), t.total(Supervised, of))
+	return fmt.Sprintf("%s\t\t%.0f\t%.0f", name, t.total(UnderRun, of), t.total(Supervised, of))
 }
 
 func (t tally) String() string {
 	sound := slices.DeleteFunc(slices.Clone(t), func(played playedSeed) bool { return !played.sound() })
 	rows := []string{
-		fmt.Sprintf("%d seeds\t%v\t%v\t%v", len(t), Unguarded, Defaults, Supervised),
+		fmt.Sprintf("%d seeds\t%v\t%v\t%v", len(t), Unguarded, UnderRun, Supervised),
 		sound.figure(fmt.Sprintf("Scenarios that recovered, of the %d with a sound set-up", len(sound)), runsThat(func(r Result) bool { return r.Recovered })),
 		sound.figure("Hours for which their shards were unread", func(r Result) float64 { return r.Unread.Hours() }),
 		t.figure("Scenarios that lost a record", runsThat(func(r Result) bool { return r.Lost > 0 })),

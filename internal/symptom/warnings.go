@@ -49,7 +49,7 @@ var Warnings = map[progress.Warning]Warning{
 	progress.SlowStart: {
 		Name:    "slow_start",
 		Message: "shards wait long for their first reader",
-		Remedy:  "The Go KCL takes one shard at each sync. Lower ShardSyncIntervalMillis, and Profile.ShardSyncInterval with it, or add workers.",
+		Remedy:  "The Go KCL takes one shard at each sync. Lower ShardSyncIntervalMillis, or add workers.",
 	},
 	progress.LeaseLapses: {
 		Name:    "lease_lapsed",

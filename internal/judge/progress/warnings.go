@@ -118,9 +118,9 @@ func (r *Rule) checkUnsaved(s *shard, now time.Time) {
 // checkStart is told how many open shards have had no reader yet, as far as the worker knows, and the first of them.
 func (r *Rule) checkStart(waiting int, first *shard, now time.Time) {
 	w, times := &r.worker, r.cfg.Times
-	wait := time.Duration(waiting) * times.SyncInterval
+	wait := time.Duration(waiting) * times.Sync()
 	// A worker of a fleet soon stops, at its limit or because its peers have the rest.
-	keepsTaking := r.taking.length() >= timing.SlowStart && now.Sub(r.taking.last) < times.SyncInterval
+	keepsTaking := r.taking.length() >= timing.SlowStart && now.Sub(r.taking.last) < times.Sync()
 	if keepsTaking && wait > timing.SlowStart && !w.toldSlowStart && !r.leases.TakesNoLeases() {
 		w.toldSlowStart = true
 		r.warnings[SlowStart]++

@@ -2,15 +2,21 @@
 // the user's settings. No rule works one out for itself.
 package timing
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Settings are the durations that a user can set. kclguard.Config describes them.
 type Settings struct {
 	Threshold    time.Duration
-	SyncInterval time.Duration
+	SyncInterval time.Duration // zero unless the user has set it
 	MaxBatchTime time.Duration
 	MaxLag       time.Duration
 	Retention    time.Duration // zero unless the user has set it
+
+	// Syncs stands in for a SyncInterval of zero. It may be nil.
+	Syncs *Syncs
 }
 
 // The fixed durations.
@@ -63,11 +69,23 @@ const (
 // only for the thresholds of tests.
 func (s Settings) Tick() time.Duration { return min(time.Second, s.Threshold/4) }
 
+// Sync is the time from one shard sync to the next.
+func (s Settings) Sync() time.Duration { return cmp.Or(s.SyncInterval, s.Syncs.measured(), usualSync) }
+
+// slowSync is for the durations that lead to a stop. The application may list shards too, so a measurement
+// only lengthens them, and only if the KCL's default cannot explain it.
+func (s Settings) slowSync() time.Duration {
+	if s.SyncInterval == 0 && s.Sync() <= longestUsualSync {
+		return usualSync
+	}
+	return s.Sync()
+}
+
 // ResetGap is the longest pause within a streak, and the longest silence that is not a stall.
 // It is twice the threshold, so that a call which is retried more slowly than the threshold is
 // still reported. It is at least four syncs, since the Go KCL waits for up to three after a
 // failed ListShards.
-func (s Settings) ResetGap() time.Duration { return max(2*s.Threshold, 4*s.SyncInterval) }
+func (s Settings) ResetGap() time.Duration { return max(2*s.Threshold, 4*s.slowSync()) }
 
 // BetweenReads is how long a read shows that a shard has a reader, where no lease shows it. After
 // a read with records, the consumer gets the time that its iterator gives it.
@@ -93,7 +111,7 @@ func (s Settings) Hang() time.Duration { return s.MaxBatchTime }
 
 // LastBatch is how long a worker that was told to stop may show no move, before it counts as not
 // stopping. It is at least two syncs, since the Go KCL can sleep for one and a half before it notices.
-func (s Settings) LastBatch() time.Duration { return max(s.Hang(), 2*s.SyncInterval) }
+func (s Settings) LastBatch() time.Duration { return max(s.Hang(), 2*s.slowSync()) }
 
 // NextTry is how soon a shard that gets no further must be opened again, for that to count as going
 // on. A consumer that is alone also gets time for its backoff, since no peer can have moved the shard.
@@ -135,12 +153,12 @@ func (s Settings) LeaseGrace(fanOut bool) time.Duration {
 func (s Settings) FreshLease() time.Duration { return 2 * s.Tick() }
 
 // TimeToTake is how long a worker gets to take a lease that it has just found free.
-func (s Settings) TimeToTake() time.Duration { return s.SyncInterval / 2 }
+func (s Settings) TimeToTake() time.Duration { return s.Sync() / 2 }
 
 // SignLifetime is how long a sign that a shard has no reader is of use. The Go KCL takes one shard
 // at each sync, in any order, so it may need a few rounds to come back to one.
 func (s Settings) SignLifetime(openShards int) time.Duration {
-	round := time.Duration(openShards) * s.SyncInterval
+	round := time.Duration(openShards) * s.Sync()
 	return max(s.Lasting(), 3*round)
 }
 
