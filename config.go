@@ -30,7 +30,7 @@ type Config struct {
 	// LeaseTable is the name or ARN of the consumer's lease table. Empty means that the
 	// guard learns it: it is the table whose items are leases or checkpoints of the stream.
 	// A denial on any other table never stops the consumer. If a table is named, the metrics
-	// have it as a label, and the state is degraded unless the guard sees calls to it.
+	// have it as a label, and a KCL is degraded unless the guard sees calls to it.
 	LeaseTable string
 
 	// OtherTables names further tables of the consumer's own, which count as the

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
 )
@@ -169,6 +170,7 @@ func TestUnwatchedClientsGetOneWarning(t *testing.T) {
 		"a misspelt table":            {[]string{"ListShards", "GetItem"}, misspelt, 0, 1, health.Degraded},
 		"maybe a custom checkpointer": {[]string{"ListShards"}, customCheckpointer, 0, 1, health.Running},
 		"a loop with no table":        {[]string{"ListShards"}, generic, 0, 0, health.Running},
+		"a loop's named table":        {[]string{"ListShards"}, func(c *kclguard.Config) { c.Profile = detector.Generic() }, 0, 1, health.Running},
 		"both are watched":            {[]string{"ListShards", "GetItem"}, goKCL, 0, 0, health.Running},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {

@@ -157,8 +157,8 @@ func (k *worker) Shutdown() {
 func (k *worker) runLoop(ctx context.Context) error {
 	k.locked(func() { k.noteStart(nil) })
 	defer k.locked(k.noteEnd)
-	defer k.flush()
 	defer context.AfterFunc(ctx, func() { k.locked(k.judgeStop) })()
+	defer k.flush()
 	return k.subject.RunLoop(ctx, k.aws, loopmodel.Config{
 		Stream:     k.Worker.Stream,
 		Table:      k.Worker.LeaseTable,

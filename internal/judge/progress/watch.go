@@ -94,7 +94,9 @@ func (r *Rule) updateWatch(tableFails bool, now time.Time) {
 	callsExpected := w.expected || w.sawStream || w.otherStreams != nil || w.otherLeases != nil
 	due := callsExpected && now.Sub(w.quietSince) >= r.cfg.Times.ResetGap()
 	missesStream := !w.sawStream && r.cfg.NeedsStream
-	unwatched := due && (missesStream || w.missesTable && named)
+	// A KCL turns to its table at once. A loop may not until it has records to save.
+	needsNamedTable := named && (r.cfg.NeedsTable || w.otherLeases != nil)
+	unwatched := due && (missesStream || w.missesTable && needsNamedTable)
 	if unwatched != w.unwatched {
 		w.unwatched = unwatched
 		r.changed = true
