@@ -55,10 +55,9 @@ func Example() {
 	awsCfg, _ := lockedOutConfig()
 
 	guard, err := kclguard.New(kclguard.Config{
-		Stream:     "orders",
-		LeaseTable: "orders-app",
-		Threshold:  10 * time.Millisecond, // leave it out for 2 minutes
-		Logger:     slog.New(slog.DiscardHandler),
+		Stream:    "orders",
+		Threshold: 10 * time.Millisecond, // leave it out for 2 minutes
+		Logger:    slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		panic(err)

@@ -204,7 +204,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) is locked out, and has been stopped.
+          summary: A worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) is locked out, and has been stopped.
           description: &pods >-
             {{- $match := "" -}}
             {{- range $name, $value := $labels }}{{ $match = printf "%s%s=%q," $match $name $value }}{{ end -}}
@@ -218,7 +218,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) was stopped for a stuck shard or its silence, and no new one has followed.
+          summary: A worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) was stopped for a stuck shard or its silence, and no new one has followed.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisworkerstopped
 
@@ -227,7 +227,7 @@ groups:
         labels:
           severity: warning
         annotations: &standsStill
-          summary: Shard {{ $labels.shard }} of stream {{ $labels.stream }} ({{ $labels.lease_table }}) has stood still for {{ $value | humanizeDuration }}.
+          summary: Shard {{ $labels.shard }} of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) has stood still for {{ $value | humanizeDuration }}.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardstandsstill
 
@@ -248,7 +248,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Shard {{ $labels.shard }} of stream {{ $labels.stream }} ({{ $labels.lease_table }}) is {{ $value | humanizeDuration }} behind, and falls further behind.
+          summary: Shard {{ $labels.shard }} of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) is {{ $value | humanizeDuration }} behind, and falls further behind.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardfallsbehind
 
@@ -258,7 +258,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) has the symptom {{ $labels.symptom }}.
+          summary: A worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) has the symptom {{ $labels.symptom }}.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisconsumerhassymptom
 
@@ -268,7 +268,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) has been degraded for 15 minutes.
+          summary: A worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) has been degraded for 15 minutes.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisconsumerdegraded
 
@@ -279,7 +279,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The workers of stream {{ $labels.stream }} ({{ $labels.lease_table }}) together read fewer shards than are open.
+          summary: The workers of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) together read fewer shards than are open.
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardsunread
 
       # It waits out a hand-over, in which both pods count as readers.
@@ -289,7 +289,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Shard {{ $labels.shard }} of stream {{ $labels.stream }} ({{ $labels.lease_table }}) is read by {{ $value }} pods.
+          summary: Shard {{ $labels.shard }} of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) is read by {{ $value }} pods.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardreadtwice
 
@@ -299,7 +299,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: No worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) is left.
+          summary: No worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) is left.
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisconsumergone
 
       - alert: KinesisRecordsExpiring
@@ -308,7 +308,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Unread records of stream {{ $labels.stream }} ({{ $labels.lease_table }}) begin to expire at {{ $value | humanizeTimestamp }}.
+          summary: Unread records of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) begin to expire at {{ $value | humanizeTimestamp }}.
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisrecordsexpiring
 
       - alert: KinesisRecordsSkipped
@@ -317,7 +317,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) has opened a shard ahead of its position, and may have skipped records.
+          summary: A worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) has opened a shard ahead of its position, and may have skipped records.
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisrecordsskipped
 
@@ -327,6 +327,6 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A worker of stream {{ $labels.stream }} ({{ $labels.lease_table }}) may process records twice ({{ $labels.warning }}).
+          summary: A worker of stream {{ $labels.stream }} ({{ or $labels.lease_table $labels.job }}) may process records twice ({{ $labels.warning }}).
           description: *pods
           runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisrecordsrepeated

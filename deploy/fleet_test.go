@@ -127,9 +127,6 @@ func (f *fleet) start(name string, p plan) *pod {
 	cfg := p.guard
 	cfg.Stream = awstest.Stream
 	cfg.Logger = slog.New(slog.DiscardHandler)
-	if p.consumer != customCheckpointer {
-		cfg.LeaseTable = awstest.LeaseTable
-	}
 	if p.consumer == loop {
 		cfg.Profile = detector.Generic()
 	}

@@ -54,7 +54,7 @@ func TestAHangPagesInMinutesAndEndsWithItsCure(t *testing.T) {
 			holds(firing("ShardStandsStill", firstShard), 17, 40),
 			holds(concerned("a", firstShard), 17, 40),
 			holds(firing("ShardStandsStill", firstShard, critical), 26, 40),
-			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 29, 40),
+			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 19, 40),
 			empty(firing(anyAlert, otherShards), 0, 60),
 			empty(firing("ConsumerLockedOut|ShardFallsBehind"), 0, 60),
 			empty(firing(anyAlert), 43, 60),
@@ -146,7 +146,7 @@ func TestOneShardReadTwiceAndAnotherNever(t *testing.T) {
 func TestAHangPagesAsASymptomAndNotAsAStop(t *testing.T) {
 	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
 		play(t, 2, func(f *fleet) {
-			f.start("a", plan{consumer: c, noShardSeries: true, guard: kclguard.Config{MaxBatchTime: 5 * time.Minute}})
+			f.start("a", plan{consumer: c, noShardSeries: true})
 			f.until(10)
 			f.poison()
 			f.until(30)

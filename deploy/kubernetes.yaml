@@ -36,7 +36,7 @@ spec:
         prometheus.io/port: "8081"
     spec:
       serviceAccountName: orders-consumer
-      # Keep it above Config.MaxBatchTime. A batch that is cut short is processed twice.
+      # Keep it above Config.MaxBatchTime, which is 5 minutes by default. A batch that is cut short is processed twice.
       terminationGracePeriodSeconds: 330
       securityContext:
         runAsNonRoot: true

@@ -20,7 +20,7 @@ import (
 
 // consume stands for a user's guarded consumer.
 func consume(ctx context.Context, awsCfg aws.Config) error {
-	guard, err := kclguard.New(kclguard.Config{Stream: "orders", LeaseTable: "orders-app", Logger: slog.New(slog.DiscardHandler)})
+	guard, err := kclguard.New(kclguard.Config{Stream: "orders", Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

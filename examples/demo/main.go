@@ -44,7 +44,7 @@ func run() error {
 	backend.AddStream("orders", 2)
 
 	guard, err := kclguard.New(kclguard.Config{
-		Stream: "orders", LeaseTable: "orders-app",
+		Stream:    "orders",
 		Threshold: limit, MaxBatchTime: limit, Profile: detector.Profile{ShardSyncInterval: pace},
 		Logger: slog.New(slog.DiscardHandler), // the demo tells the story itself
 	})

@@ -25,7 +25,6 @@ import (
 	"github.com/vmware/vmware-go-kcl-v2/logger"
 
 	"github.com/kclguard/kclguard"
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/metrics"
 )
 
@@ -36,9 +35,6 @@ var (
 	kinesisEndpoint  = flag.String("kinesis-endpoint", "", "URL of a Kinesis emulator")
 	dynamoDBEndpoint = flag.String("dynamodb-endpoint", "", "URL of a DynamoDB emulator")
 )
-
-// shardSync is short, since the KCL takes only one shard at each.
-const shardSync = 10 * time.Second
 
 var kclLog = logger.NewLogrusLoggerWithConfig(logger.Configuration{EnableConsole: true, ConsoleJSONFormat: true, ConsoleLevel: logger.Info})
 
@@ -63,11 +59,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	guard, err := kclguard.New(kclguard.Config{
-		Stream:        *stream,
-		LeaseTable:    *app,
-		Profile:       detector.Profile{ShardSyncInterval: shardSync},
-	})
+	guard, err := kclguard.New(kclguard.Config{Stream: *stream})
 	if err != nil {
 		return err
 	}
@@ -90,7 +82,7 @@ func run() error {
 func newWorker(awsCfg aws.Config, pod string, monitoring startedOnce) kclguard.Worker {
 	kclCfg := kclconfig.NewKinesisClientLibConfig(*app, *stream, awsCfg.Region, pod+"-"+rand.Text()[:8]).
 		WithInitialPositionInStream(kclconfig.TRIM_HORIZON). // safer than LATEST
-		WithShardSyncIntervalMillis(int(shardSync.Milliseconds())).
+		WithShardSyncIntervalMillis(10_000).                 // it takes only one shard at each sync
 		WithMonitoringService(monitoring).
 		WithLogger(kclLog)
 

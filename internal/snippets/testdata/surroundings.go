@@ -3,10 +3,8 @@ package page
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/http"
-	"os"
 	"testing"
 	"testing/synctest"
 	"time"
