@@ -70,7 +70,7 @@ func (s *session) observe(o *fact.Observation) {
 	}
 	s.judge.Observe(o)
 	// Without Run, a call is the only sign of a start.
-	if s.worker.OnlyWatched() && !s.called.Load() && s.judge.Owns(o.Call) {
+	if s.worker.OnlyWatched() && !s.called.Load() && s.judge.MayOwn(o.Call) {
 		s.called.Store(true)
 		s.reporter.startUnattended()
 	}

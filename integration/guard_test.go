@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -27,7 +28,7 @@ var described = preflight.Consumer{Stream: awstest.Stream, LeaseTable: awstest.L
 // start runs body with a new guard, and returns a function that waits for its result.
 func (w *world) start(body func(context.Context, *kclguard.Guard) error) (_ *kclguard.Guard, cancel func(), wait func() error) {
 	guard, err := kclguard.New(kclguard.Config{
-		Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, Threshold: time.Second, DisableProbes: !w.probe,
+		Stream: awstest.Stream, Threshold: time.Second, DisableProbes: !w.probe,
 		Profile: detector.Profile{ShardSyncInterval: 5 * time.Second}, // room for a busy machine
 		Logger:  slog.New(slog.NewTextHandler(w.t.Output(), nil)),
 	})
@@ -122,9 +123,9 @@ func TestProbesResumeTheConsumerAndChangeNoLease(t *testing.T) {
 	})
 	w.awaitConsumed()
 
-	allowRead := w.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}})
-	w.eventually("a read is denied", func() bool { return guard.Status().State != health.Running })
 	allowWrite := w.iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}})
+	w.eventually("a write is denied", func() bool { return guard.Status().State != health.Running })
+	allowRead := w.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}})
 	w.eventually("the worker has stopped, and both are listed", func() bool { return stopped.Load() == 1 && len(guard.Status().Problems) == 2 })
 	before, err := w.leases()
 	require.NoError(t, err)
@@ -142,4 +143,21 @@ func TestProbesResumeTheConsumerAndChangeNoLease(t *testing.T) {
 	assert.Equal(t, health.Running, guard.Status().State)
 	cancel()
 	require.NoError(t, wait())
+}
+
+func TestTheRetentionIsLearnedInAnOutage(t *testing.T) {
+	w := newWorld(t)
+	w.probe = true
+	_, err := kinesis.NewFromConfig(w.aws).IncreaseStreamRetentionPeriod(t.Context(), &kinesis.IncreaseStreamRetentionPeriodInput{
+		StreamName: aws.String(awstest.Stream), RetentionPeriodHours: aws.Int32(72),
+	})
+	require.NoError(t, err)
+	w.produce()
+	guard, _, _ := w.start(func(ctx context.Context, guard *kclguard.Guard) error {
+		return guard.Supervise(ctx, w.aws, func(cfg aws.Config) (kclguard.Worker, error) { return w.consumer(cfg, "worker"), nil }, kclguard.SuperviseConfig{})
+	})
+	w.awaitConsumed()
+
+	w.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}})
+	w.eventually("AWS has been asked", func() bool { return guard.Stats().Retention == 72*time.Hour })
 }

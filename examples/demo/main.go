@@ -83,7 +83,7 @@ func run() error {
 		fmt.Printf("%4.1fs  %-8s  %2d records  %s\n", time.Since(start).Seconds(), status.State, records.Load(), event)
 		return status
 	}
-	fmt.Printf("A model of the KCL reads a backend in memory. The limits are %v, not 15m and 2m.\n\n", limit)
+	fmt.Printf("A model of the KCL reads a backend in memory. The limits are %v, not 5m and 2m.\n\n", limit)
 
 	time.Sleep(time.Second)
 	say(health.Running, "records flow; now one shard's processor hangs")

@@ -36,7 +36,7 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 	now := j.Clock.Now()
 	wasStopped := j.worker.verdict != nil
 	j.worker = worker{tenure: next}
-	j.Scope.BeginWorker(next.IsRestart())
+	j.LearnAnew(next.IsRestart())
 	j.lockout.BeginWorker(next.IsRestart())
 	j.stream.BeginWorker(next.IsRestart(), wasStopped)
 	if !j.leases.TakesNoLeases() { // a KCL sleeps until its first sync, and a loop may wait for anything

@@ -166,4 +166,7 @@ func (p *Prober) drop(call fact.Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.call == call })
+	if carrier := p.retention.carrier; carrier != nil && carrier.call == call {
+		p.retention = retentionProbe{}
+	}
 }

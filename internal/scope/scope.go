@@ -60,13 +60,13 @@ func New(cfg Config) *Scope {
 	for _, table := range cfg.OtherTables {
 		s.namedTables = append(s.namedTables, Parse(table, ""))
 	}
-	s.BeginWorker(false)
+	s.LearnAnew(false)
 	return s
 }
 
-// BeginWorker has a new worker's calls show where its stream and tables are. After a restart,
+// LearnAnew has a new worker's calls show where its stream and tables are. After a restart,
 // the last worker's tables count until they do.
-func (s *Scope) BeginWorker(restart bool) {
+func (s *Scope) LearnAnew(restart bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.followed.Store(&s.stream)

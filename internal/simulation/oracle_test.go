@@ -51,7 +51,7 @@ var wrongGuards = []struct {
 	{"never shows a shard that is opened again and again", saying(hidingRepeats), simulation.SilentShard, 71},
 	{"names another shard", saying(blameAnotherShard), simulation.SilentShard, 119},
 	{"never shows behind", hiding(health.Behind), simulation.SilentLag, 479},
-	{"carries no position over", supervising(openCarriedShardsAt("LATEST")), simulation.LostRecords, 120},
+	{"carries no position over", supervising(openCarriedShardsAt("LATEST")), simulation.LostRecords, 1194},
 	{"sends a new worker to a shard's start", supervising(openCarriedShardsAt("TRIM_HORIZON")), simulation.Rewind, 824},
 }
 
