@@ -73,6 +73,20 @@ func TestADenialThatOnlyProbesMeetEndsWithTheWorkersOwn(t *testing.T) {
 	})
 }
 
+func TestACallThatTheWorkerHasDoneWithoutIsNotProbedForEver(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k, probes := r.probed(nil)
+		r.deny("DescribeTable")
+		everyCall(k)
+		assert.Equal(t, health.Degraded, r.state())
+		pass(resetGap + 10*time.Second)
+		assert.Equal(t, health.Running, r.state())
+		probes.take()
+		pass(time.Minute)
+		assert.Empty(t, probes.take())
+	}, knownRetention)
+}
+
 func TestTheCopyOfAWriteNamesNoAttributeOfItsOwn(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k, probes := r.probed(nil)

@@ -13,8 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/awstest"
 )
 
 func TestAnExpiredTokenNamesTheFileThatItCameFrom(t *testing.T) {
@@ -56,6 +58,22 @@ func TestAnOutageThatIsOverIsNotBlamed(t *testing.T) {
 		allow()
 		pass(3 * time.Hour)
 		assert.Contains(t, r.symptom(health.Unread).Message, "since GetRecords failed")
+		assert.NotContains(t, r.get().Body.String(), blame)
+	}, generic)
+
+	subtest(t, "for a loop that hangs in a batch", func(t *testing.T, r *rig) {
+		k := r.onBackend(2)
+		r.supervise(kclguard.SuperviseConfig{}, idle)
+		k.Seek(0)
+		k.Seek(1)
+		r.backend.PutTo("orders", awstest.ShardID(1), "a")
+		require.NoError(t, k.Read(1))
+		allow := r.iam.Deny(outage)
+		go every(time.Minute, 3*time.Minute, func() { _ = k.Read(0) })
+		<-time.After(3*time.Minute + time.Second)
+		assert.Contains(t, r.get().Body.String(), blame)
+		allow()
+		pass(3 * time.Hour)
 		assert.NotContains(t, r.get().Body.String(), blame)
 	}, generic)
 

@@ -224,6 +224,17 @@ func TestTheOnlyStreamOfThatNameMayBeAnywhere(t *testing.T) {
 	}, generic)
 }
 
+func TestASubscriptionIsToTheStreamOfItsClientsRegion(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.aws.Region = "eu-west-1" // and the consumer's ARN, as an emulator gives it, is of another
+		require.NoError(t, awstest.NewClients(r.Wrap(r.aws)).Call(t.Context(), "ListShards"))
+		r.deny()
+		subscribe(t.Context(), r.Wrap(r.aws), 0)
+		assert.Equal(t, "stream/orders", r.Status().Problems[0].Target)
+		assert.Zero(t, r.log.count("two streams"))
+	})
+}
+
 func TestAMistypedStreamIsNoticed(t *testing.T) {
 	for setting, seen := range map[string]string{
 		"ordres":    "calls to orders",

@@ -60,7 +60,11 @@ func (r *request) identify(ctx context.Context, in middleware.InitializeInput) b
 	default:
 		return false
 	}
-	r.resource = scope.Parse(nameOrARN, awsmiddleware.GetRegion(ctx))
+	region := awsmiddleware.GetRegion(ctx)
+	r.resource = scope.Parse(nameOrARN, region)
+	if r.call.Operation == fact.SubscribeToShard { // an emulator hands out the ARNs of one region, whichever is asked
+		r.resource.Region = region
+	}
 	return r.call.Operation != ""
 }
 

@@ -21,7 +21,7 @@ func Parse(nameOrARN, region string) Resource {
 	for i := range fields {
 		fields[i], rest, _ = strings.Cut(rest, ":")
 	}
-	return Resource{Name: name, Region: fields[3], Account: fields[4]}
+	return Resource{Name: name, Region: strings.Trim(fields[3], "*"), Account: strings.Trim(fields[4], "*")}
 }
 
 // mayBe reports whether nothing that is known of the two tells them apart.

@@ -69,7 +69,7 @@ func (r *Rule) extend(o *fact.Observation, now time.Time) *streak {
 	return s
 }
 
-// dropProbesFindings keeps a denial that only probes have met from standing by itself. It is listed to
+// dropProbesFindings keeps a denial that only probes meet from standing by itself. It is listed to
 // complete an outage of the worker's, and the worker may never need that call again.
 func (r *Rule) dropProbesFindings() {
 	isWorkers := func(s *streak) bool { return s.isDenial() && s.shown && s.Role != Absorbed && !s.OnlyProbed }
@@ -77,7 +77,8 @@ func (r *Rule) dropProbesFindings() {
 		return
 	}
 	for _, s := range slices.Backward(r.streaks) {
-		if s.OnlyProbed {
+		doneWithout := s.isDenial() && s.Role == Absorbed && !s.over && len(s.runs) == 0
+		if s.OnlyProbed || doneWithout {
 			r.forget(s, ceased)
 		}
 	}

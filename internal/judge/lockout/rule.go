@@ -93,6 +93,9 @@ func (r *Rule) expire(w Worker, now time.Time) {
 		} else if dropped {
 			r.review(s, why)
 		}
+		if !s.isDenial() && now.Sub(s.Last) > r.Times.ResetGap() {
+			r.show(s, false, ceased) // it may yet explain a silence, but it no longer fails
+		}
 	}
 }
 
