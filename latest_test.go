@@ -472,3 +472,23 @@ func TestAGuardThatOnlyWatchesChangesNoCall(t *testing.T) {
 		assert.Empty(t, r.next(r.open(0, atLatest)))
 	})
 }
+
+// The iterator of so long a batch is forgotten, so the read that fails on it does not show its shard.
+func TestALongBatchIsNoSignOfAPeerUnderACustomCheckpointer(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.run(&worker{})
+		r.keepUp(time.Minute, r.listShards)
+		c := r.open(0, atLatest)
+		r.backend.Put(awstest.Stream, "slow")
+		require.Len(t, r.next(c), 1)
+		r.backend.Put(awstest.Stream, "next")
+		<-time.After(20 * time.Minute)
+		_, err := c.next(t.Context())
+		require.Error(t, err)
+
+		records := r.next(r.open(0, atLatest))
+		require.Len(t, records, 1)
+		assert.Equal(t, "next", string(records[0].Data))
+	}, onlyTheStream)
+}

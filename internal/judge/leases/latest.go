@@ -39,9 +39,12 @@ func (b *Book) Peers(s *positions.Shard) (first, last time.Time) {
 		return time.Time{}, time.Time{}
 	case b.cfg.NoLeases && s.WasOpened():
 		return time.Time{}, b.stoodBy
-	default:
-		return time.Time{}, timing.Later(b.stoodBy, b.lastContent)
 	}
+	leftAlone := timing.Later(b.stoodBy, b.lastContent)
+	if leftAlone.Sub(s.FoundInBatch()) <= b.cfg.Times.Rewind() { // it was not left, but took long
+		return time.Time{}, time.Time{}
+	}
+	return time.Time{}, leftAlone
 }
 
 // renewalOf returns when a peer wrote a lease's timeout.

@@ -87,6 +87,9 @@ func (c *company) ReaderWaits() bool { return c.whereabouts == waits }
 // ReaderMayWork reports whether that goroutine is known, and nothing shows that it has left its batch.
 func (c *company) ReaderMayWork() bool { return c.goroutine != 0 && c.busy && c.whereabouts <= waits }
 
+// FoundInBatch returns when a reader of any worker was last found to wait in a batch, or zero.
+func (s *Shard) FoundInBatch() time.Time { return s.foundInBatch }
+
 // ReaderEnded reports whether that goroutine is gone.
 func (c *company) ReaderEnded() bool { return c.whereabouts == ended }
 
@@ -147,6 +150,9 @@ func (t *Stream) NoteGoroutines(found map[goroutines.ID]*goroutines.Stack, began
 			s.whereabouts = ended
 		} else if s.whereabouts == unknown {
 			s.whereabouts = waits
+		}
+		if s.busy && s.whereabouts == waits {
+			s.foundInBatch = began
 		}
 	}
 	return readTwice

@@ -21,11 +21,12 @@ type Shard struct {
 
 // history is what any of the guard's workers has asked for and got.
 type history struct {
-	openedAt   *fact.Position
-	lastRecord string    // since it was opened
-	lastActive time.Time // of any reader
-	movedAt    time.Time
-	readToEnd  bool
+	openedAt     *fact.Position
+	lastRecord   string    // since it was opened
+	lastActive   time.Time // of any reader
+	foundInBatch time.Time // when a reader was last found to wait in one
+	movedAt      time.Time
+	readToEnd    bool
 
 	checkpoint   string // the last that a worker has tried to save
 	checkpointAt time.Time
