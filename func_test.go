@@ -292,6 +292,7 @@ func TestASilentLoopIsNotSaidToBeLockedOut(t *testing.T) {
 		assert.Equal(t, 1, r.log.count("consumer stopped for its silence"))
 		pass(time.Minute)
 		assert.Equal(t, health.Running, r.state(), "a new worker has started")
+		assert.Zero(t, r.log.count("access is back"), "it was never gone")
 	}, generic)
 }
 

@@ -82,10 +82,12 @@ func (r *reporter) review(snap judge.Snapshot) {
 }
 
 func (r *reporter) resume() {
+	if r.failure.Symptom == "" {
+		r.log(slog.LevelInfo, "access is back")
+	}
 	r.failure = nil
 	r.announced = nil
 	r.waiting = ""
-	r.log(slog.LevelInfo, "access is back")
 	r.forgetOldWorkers()
 }
 
