@@ -184,6 +184,17 @@ func (o *Observation) Step() Step {
 // Lease is an item of the Go KCL's lease table. Timeout is in RFC 3339.
 type Lease struct{ Owner, Checkpoint, Timeout string }
 
+// Sign is what an item shows of its table.
+type Sign int
+
+// The signs.
+const (
+	NoSign       Sign = iota
+	OwnLayout         // its key is a shard, in no library's layout
+	OfSomeStream      // it is a library's lease or checkpoint, and names no stream
+	OfThisStream      // it is one, and names the stream
+)
+
 // Batch is the answer to a read, or an event of a subscription.
 type Batch struct {
 	Records bool

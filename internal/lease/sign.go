@@ -5,34 +5,25 @@ package lease
 import (
 	"regexp"
 	"slices"
-)
 
-// Sign is what an item shows of its table.
-type Sign int
-
-// The signs.
-const (
-	NoSign       Sign = iota
-	OwnLayout         // its key is a shard, in no library's layout
-	OfSomeStream      // it is a library's lease or checkpoint, and names no stream
-	OfThisStream      // it is one, and names the stream
+	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // kcl3Index is the index by which KCL 3.x finds its leases. A standby may make no other call to the table.
 const kcl3Index = "LeaseOwnerToLeaseKeyIndex"
 
 // IndexSign is for a query of the named index.
-func IndexSign(index string) Sign {
+func IndexSign(index string) fact.Sign {
 	if index == kcl3Index {
-		return OfSomeStream
+		return fact.OfSomeStream
 	}
-	return NoSign
+	return fact.NoSign
 }
 
 var endsInShardID = regexp.MustCompile(`shardId-\d{12}$`)
 
 // KeySign is for a key, which is all that a denied call shows.
-func (i Item) KeySign(stream string) Sign {
+func (i Item) KeySign(stream string) fact.Sign {
 	known := false
 	for _, l := range Layouts {
 		if len(i) != len(l.keys) || !l.hasKeys(i) {
@@ -43,16 +34,19 @@ func (i Item) KeySign(stream string) Sign {
 			return l.signOf(i)
 		}
 	}
+	if known {
+		return fact.NoSign
+	}
 	for name := range i {
-		if !known && endsInShardID.MatchString(i.text(name)) {
-			return OwnLayout
+		if endsInShardID.MatchString(i.text(name)) {
+			return fact.OwnLayout
 		}
 	}
-	return NoSign
+	return fact.NoSign
 }
 
 // RowSign is for a whole item. The application's own may name a shard too, so it takes an owner or a checkpoint.
-func (i Item) RowSign(stream string) Sign {
+func (i Item) RowSign(stream string) fact.Sign {
 	for _, l := range Layouts {
 		if !l.hasKeys(i) {
 			continue
@@ -61,16 +55,16 @@ func (i Item) RowSign(stream string) Sign {
 			return l.signOf(i)
 		}
 	}
-	return NoSign
+	return fact.NoSign
 }
 
 func (l *Layout) hasKeys(i Item) bool {
 	return !slices.ContainsFunc(l.keys, func(key string) bool { return i[key] == nil })
 }
 
-func (l *Layout) signOf(i Item) Sign {
+func (l *Layout) signOf(i Item) fact.Sign {
 	if i.text(l.scope) != "" {
-		return OfThisStream
+		return fact.OfThisStream
 	}
-	return OfSomeStream
+	return fact.OfSomeStream
 }

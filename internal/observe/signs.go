@@ -27,7 +27,7 @@ func (o *Observer) showRequest(req *request, in middleware.InitializeInput) {
 	}
 }
 
-func signOf(in middleware.InitializeInput, stream string) lease.Sign {
+func signOf(in middleware.InitializeInput, stream string) fact.Sign {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.GetItemInput:
 		return lease.Item(p.Key).KeySign(stream)
@@ -38,7 +38,7 @@ func signOf(in middleware.InitializeInput, stream string) lease.Sign {
 	case *dynamodb.QueryInput:
 		return lease.IndexSign(aws.ToString(p.IndexName))
 	default:
-		return lease.NoSign
+		return fact.NoSign
 	}
 }
 
@@ -48,7 +48,7 @@ func (o *Observer) showItems(table string, items []map[string]types.AttributeVal
 	if len(items) == 0 || o.cfg.Worker.Ended() || !consumer.WantsSigns(table) {
 		return
 	}
-	sign := lease.NoSign
+	sign := fact.NoSign
 	for _, item := range items {
 		sign = max(sign, lease.Item(item).RowSign(consumer.Stream()))
 	}

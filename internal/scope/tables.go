@@ -8,7 +8,6 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/lease"
 )
 
 const (
@@ -94,15 +93,15 @@ func (s *Scope) NoteListing(stream string) {
 }
 
 // NoteSign takes in what an item shows of its table. It is called on the goroutine of the call.
-func (s *Scope) NoteSign(table string, sign lease.Sign) {
-	if sign == lease.NoSign || sign == lease.OwnLayout && !s.loop {
+func (s *Scope) NoteSign(table string, sign fact.Sign) {
+	if sign == fact.NoSign || sign == fact.OwnLayout && !s.loop {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case !s.hasRoomFor(table):
-	case sign != lease.OfThisStream && s.othersListers[goroutines.Current()]:
+	case sign != fact.OfThisStream && s.othersListers[goroutines.Current()]:
 		if len(s.othersTables) < mostOthers {
 			s.othersTables[table] = true
 		}
