@@ -37,9 +37,7 @@ func originOf(call detector.Call, err error) (o origin) {
 	_, o.credentials = errtree.Find(err, func(e *smithy.OperationError) bool { return !strings.EqualFold(e.ServiceID, call.Service) })
 	o.credentials = o.credentials || credentialText.MatchString(err.Error())
 
-	if fromFile, found := errtree.Find(err, func(credsfile.Error) bool { return true }); found {
-		o.file = redact.Text(fromFile.Path)
-	}
+	maybeFromFile, _ := errtree.Find(err, func(credsfile.Error) bool { return true })
 
 	type answered interface {
 		error
@@ -47,7 +45,9 @@ func originOf(call detector.Call, err error) (o origin) {
 	}
 	_, _ = errtree.Find(err, func(e answered) bool {
 		if resp := e.HTTPResponse(); resp != nil && resp.Response != nil && resp.Request != nil {
-			o.endpoint, o.region = endpointOf(resp.Request.URL), capture(signedRegion, resp.Request.Header.Get("Authorization"))
+			authorization := resp.Request.Header.Get("Authorization")
+			o.endpoint, o.region = endpointOf(resp.Request.URL), capture(signedRegion, authorization)
+			o.file = redact.Text(maybeFromFile.FileOf(authorization))
 			o.source = sourceOf(resp.Request.Header.Get("User-Agent"))
 		}
 		return o.endpoint != ""

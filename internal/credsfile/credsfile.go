@@ -9,15 +9,21 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
-
-	"github.com/kclguard/kclguard/internal/errtree"
 )
 
-// Error is the error of a call that was signed with credentials from the file at Path.
+// Error is the error of a call that may have been signed with credentials from a file.
 type Error struct {
 	error
-	Path string
+	path, key string
+}
+
+// FileOf returns the file's path if its key has made the Authorization header, and otherwise nothing. A client
+// may have other credentials than its config.
+func (e Error) FileOf(authorization string) string {
+	if !strings.Contains(authorization, "Credential="+e.key+"/") {
+		return ""
+	}
+	return e.path
 }
 
 // Unwrap returns the SDK's error.
@@ -63,29 +69,12 @@ func (f *Finder) Look() {
 	f.key = credentials.AccessKeyID
 }
 
-// Annotate wraps err in an [Error], if its call was signed with the file's key. A client may have other credentials
-// than its config.
+// Annotate wraps err in an [Error], once a file is known.
 func (f *Finder) Annotate(err error) error {
 	f.mu.Lock()
-	path, key := f.path, f.key
-	f.mu.Unlock()
-	if path == "" || !isSignedWith(err, key) {
+	defer f.mu.Unlock()
+	if f.path == "" || err == nil {
 		return err
 	}
-	return Error{error: err, Path: path}
-}
-
-func isSignedWith(err error, key string) bool {
-	type answered interface {
-		error
-		HTTPResponse() *smithyhttp.Response
-	}
-	_, found := errtree.Find(err, func(e answered) bool {
-		resp := e.HTTPResponse()
-		if resp == nil || resp.Response == nil || resp.Request == nil {
-			return false
-		}
-		return strings.Contains(resp.Request.Header.Get("Authorization"), "Credential="+key+"/")
-	})
-	return found
+	return Error{error: err, path: f.path, key: f.key}
 }
