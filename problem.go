@@ -106,10 +106,7 @@ func (r *reporter) dropFindings() {
 func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
 	d := diagnosis.Explain(detector.Call(t.Call), r.credentials.Annotate(t.Err), r.cfg.Codes)
 	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
-	call := d.Service + " " + d.Operation
-	if d.Target != "" {
-		call += " on " + d.Target
-	}
+	call := diagnosis.Diagnosis{Service: d.Service, Operation: d.Operation, Target: d.Target}.String()
 	p.Remedy = cmp.Or(d.Remedy, unknownRemedy)
 	switch {
 	case t.Finding != progress.Well:

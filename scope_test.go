@@ -4,13 +4,11 @@ package kclguard_test
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,6 +18,7 @@ import (
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/kclmodel"
+	"github.com/kclguard/kclguard/internal/lease"
 )
 
 const (
@@ -37,16 +36,6 @@ func stream(nameOrARN string) func(*kclguard.Config) {
 	return func(c *kclguard.Config) { c.Stream = nameOrARN }
 }
 
-// attributes makes an item of strings, given as "name=value".
-func attributes(pairs string) map[string]types.AttributeValue {
-	item := map[string]types.AttributeValue{}
-	for pair := range strings.FieldsSeq(pairs) {
-		name, value, _ := strings.Cut(pair, "=")
-		item[name] = &types.AttributeValueMemberS{Value: value}
-	}
-	return item
-}
-
 func newKCL(cfg aws.Config, stream string, process func(kclmodel.Batch)) kclguard.Worker {
 	return kclmodel.New(cfg, kclmodel.Config{
 		Stream: stream, LeaseTable: stream + "-app", WorkerID: time.Now().String(),
@@ -60,7 +49,7 @@ func TestOnlyTheTableWithTheLeasesStopsTheWorker(t *testing.T) {
 			r.onBackend(1)
 			r.feed(10*time.Second, 1)
 			run := r.run(newKCL(r.Wrap(r.aws), awstest.Stream, func(b kclmodel.Batch) {
-				key := attributes("ShardID=" + awstest.ShardID(0)) // the very key of a lease
+				key := lease.Key(awstest.ShardID(0)) // the very key of a lease
 				_, _ = r.clients.DynamoDB.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: aws.String("audit"), Key: key})
 				b.Save()
 			}))
@@ -123,28 +112,28 @@ func TestWhichItemsShowAConsumersTable(t *testing.T) {
 	shard := awstest.ShardID(0)
 	for name, tc := range map[string]struct {
 		profile  func(*kclguard.Config)
-		key, row string
+		key, row lease.Item
 		learned  bool
 	}{
-		"the Go KCL's key":           {profile: goKCL, key: "ShardID=" + shard, learned: true},
-		"the Java KCL's key":         {profile: kcl3, key: "leaseKey=" + shard, learned: true},
-		"harlow's key":               {profile: generic, key: "namespace=app-orders shard_id=" + shard, learned: true},
-		"harlow's checkpoint":        {profile: generic, row: "namespace=app-orders sequence_number=1 shard_id=" + shard, learned: true},
-		"a lease of harlow's groups": {profile: generic, key: "namespace=app#orders shard_id=LEASE#" + shard, learned: true},
-		"a loop's own key":           {profile: generic, key: "id=orders/" + shard, learned: true},
+		"the Go KCL's key":           {profile: goKCL, key: itemOf("ShardID", shard), learned: true},
+		"the Java KCL's key":         {profile: kcl3, key: itemOf("leaseKey", shard), learned: true},
+		"harlow's key":               {profile: generic, key: itemOf("namespace", "app-orders", "shard_id", shard), learned: true},
+		"harlow's checkpoint":        {profile: generic, row: itemOf("namespace", "app-orders", "sequence_number", "1", "shard_id", shard), learned: true},
+		"a lease of harlow's groups": {profile: generic, key: itemOf("namespace", "app#orders", "shard_id", "LEASE#"+shard), learned: true},
+		"a loop's own key":           {profile: generic, key: itemOf("id", "orders/"+shard), learned: true},
 
-		"the same key beside a KCL":   {profile: goKCL, key: "id=orders/" + shard},
-		"another stream's key":        {profile: generic, key: "namespace=app-invoices shard_id=" + shard},
-		"a key of a record":           {profile: generic, key: "id=" + shard + ":4959"},
-		"a row that names its shard":  {profile: goKCL, row: "total=12 ShardID=" + shard},
-		"a key that is no shard's ID": {profile: goKCL, key: "ShardID=7"},
+		"the same key beside a KCL":   {profile: goKCL, key: itemOf("id", "orders/"+shard)},
+		"another stream's key":        {profile: generic, key: itemOf("namespace", "app-invoices", "shard_id", shard)},
+		"a key of a record":           {profile: generic, key: itemOf("id", shard+":4959")},
+		"a row that names its shard":  {profile: goKCL, row: itemOf("total", "12", "ShardID", shard)},
+		"a key that is no shard's ID": {profile: goKCL, key: itemOf("ShardID", "7")},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			table := aws.String("state")
-			if tc.key != "" {
-				_, _ = r.clients.DynamoDB.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: table, Key: attributes(tc.key)})
+			if tc.key != nil {
+				_, _ = r.clients.DynamoDB.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: table, Key: tc.key})
 			} else {
-				_, _ = r.clients.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: table, Item: attributes(tc.row)})
+				_, _ = r.clients.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: table, Item: tc.row})
 			}
 			assert.Equal(t, tc.learned, len(r.Stats().OtherTables) == 1)
 		}, onlyTheStream, tc.profile)

@@ -170,22 +170,23 @@ func (s subject) noReader() words {
 
 // readsNothing gives no remedy for the cause. If the call still fails, that is a problem of its own.
 func (s subject) readsNothing() words {
-	message := fmt.Sprintf("The consumer has read no shard for %v", s.MaxBatchTime)
-	if s.failure != "" {
-		message += ", since " + s.failure
+	return s.unread(fmt.Sprintf("The consumer has read no shard for %v%s.", s.MaxBatchTime, s.sinceFailure()), idleRemedy)
+}
+
+// sinceFailure ends a sentence with the failed call, if there is one.
+func (s subject) sinceFailure() string {
+	if s.failure == "" {
+		return ""
 	}
-	return s.unread(message+".", idleRemedy)
+	return ", since " + s.failure
 }
 
 func (s subject) readerGone() words {
 	if s.NeverOpened {
 		return s.unread("The consumer has read the parent of "+s.shard+" to its end, and has not opened it.", childRemedy+sharingRemedy)
 	}
-	message := fmt.Sprintf("The consumer has not read %s for %v", s.shard, s.MaxBatchTime)
-	if s.failure != "" {
-		message += ", since " + s.failure
-	}
-	return s.unread(message+".", goneRemedy+sharingRemedy)
+	message := fmt.Sprintf("The consumer has not read %s for %v%s.", s.shard, s.MaxBatchTime, s.sinceFailure())
+	return s.unread(message, goneRemedy+sharingRemedy)
 }
 
 func (s subject) unwatched() words {

@@ -59,7 +59,7 @@ type run struct {
 	// The rest is only for errors other than denials.
 	debt         int  // successes that it takes to forget the run
 	succeeded    bool // the last call did
-	hitError     bool // the last call did, and was not ended by the consumer, which may then mean to rest
+	hitError     bool // the last call failed, and was not ended by the consumer, which may then mean to rest
 	intermittent bool // a call has failed after one that succeeded
 }
 

@@ -94,7 +94,7 @@ func (r *Rule) updateWatch(tableFails bool, now time.Time) {
 	callsExpected := w.expected || w.sawStream || w.otherStreams != nil || w.otherLeases != nil
 	due := callsExpected && now.Sub(w.quietSince) >= r.cfg.Times.ResetGap()
 	missesStream := !w.sawStream && r.cfg.NeedsStream
-	// A KCL turns to its table at once. A loop may not until it has records to save.
+	// A KCL describes its table as it starts. A loop may not until it has records to save.
 	needsNamedTable := named && (r.cfg.NeedsTable || w.otherLeases != nil)
 	unwatched := due && (missesStream || w.missesTable && needsNamedTable)
 	if unwatched != w.unwatched {
@@ -103,7 +103,7 @@ func (r *Rule) updateWatch(tableFails bool, now time.Time) {
 	}
 
 	// A custom checkpointer makes no call to a table either, so with no table named this is only a warning.
-	// A KCL turns to its table only once it has found a shard.
+	// That table is learned from its leases, which a KCL reads only once it has found a shard.
 	if due && w.missesTable && !unwatched && !w.warned && len(r.shards) > 0 {
 		w.warned = true
 		r.notify(Notice{Warning: NoTableCalls})
