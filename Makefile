@@ -25,13 +25,13 @@ demo:
 test:
 	go test -race -timeout 30m $(TESTFLAGS) ./...
 	go test $(TESTFLAGS) -run '^TestCost' .
-	cd internal/simulation && go test $(TESTFLAGS) -seeds 40
+	cd internal/test/simulation && go test $(TESTFLAGS) -seeds 40
 
 FROM := 1
 SEEDS := 1000
 
 simulate:
-	@cd internal/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events) $(if $(RESULTS),-results) $(if $(TWICE),-twice) $(if $(SETUP),-setup) $(if $(SYNC),-sync $(SYNC))
+	@cd internal/test/simulation && go test -timeout 0 -run '^TestSeeds$$' -from $(FROM) -seeds $(SEEDS) $(if $(TRACE),-events) $(if $(RESULTS),-results) $(if $(TWICE),-twice) $(if $(SETUP),-setup) $(if $(SYNC),-sync $(SYNC))
 
 test-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/alerts_test.yaml
@@ -49,7 +49,7 @@ $(PROMTOOL):
 # For a real account. docs/testing.md says what it needs and what it creates.
 test-aws:
 	@test -n '$(ROLE)' || { echo 'Name a role: make test-aws ROLE=arn:aws:iam::ACCOUNT:role/NAME' >&2; exit 2; }
-	go test -tags aws -c -o .build/contract.test ./internal/contract
+	go test -tags aws -c -o .build/contract.test ./internal/test/contract
 	exec .build/contract.test -test.v -test.run '^TestOnAWS$$' -role '$(ROLE)' -kms-key '$(KMS_KEY)'
 
 test-integration:

@@ -16,7 +16,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // exampleWorker stands in for the KCL's worker: it reads until it is shut down.

@@ -21,9 +21,9 @@ import (
 
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
-	"github.com/kclguard/kclguard/internal/kclmodel"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
+	"github.com/kclguard/kclguard/internal/test/awstest"
+	"github.com/kclguard/kclguard/internal/test/kclmodel"
 )
 
 func waitForDatabase(ctx context.Context) { <-ctx.Done() }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // The key is denied for good, but that shows only while there is a record to decrypt. In

@@ -19,9 +19,9 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 type outcomeKey struct{}

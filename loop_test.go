@@ -16,8 +16,8 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // customCheckpointer is the default profile with no lease table.

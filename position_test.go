@@ -19,9 +19,9 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/kclmodel"
+	"github.com/kclguard/kclguard/internal/test/awstest"
+	"github.com/kclguard/kclguard/internal/test/kclmodel"
 )
 
 func TestTheLagGrowsWhileAShardHangs(t *testing.T) {

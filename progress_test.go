@@ -18,8 +18,8 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
-	"github.com/kclguard/kclguard/internal/kclmodel"
+	"github.com/kclguard/kclguard/internal/test/awstest"
+	"github.com/kclguard/kclguard/internal/test/kclmodel"
 )
 
 // symptom returns the oldest problem with a symptom, which must be want.

@@ -16,7 +16,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func TestAnExpiredTokenNamesTheFileThatItCameFrom(t *testing.T) {

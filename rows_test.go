@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/lease"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func itemOf(namesAndValues ...string) lease.Item {

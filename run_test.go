@@ -17,7 +17,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 var errBroken = errors.New("broken")

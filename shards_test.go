@@ -20,7 +20,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 var throttledWrites = guardtest.Rule{Operations: []string{"PutItem", "UpdateItem"}, Code: guardtest.Throttled}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/awstest"
-	"github.com/kclguard/kclguard/internal/kclmodel"
+	"github.com/kclguard/kclguard/internal/test/awstest"
+	"github.com/kclguard/kclguard/internal/test/kclmodel"
 )
 
 func TestAGuardThatOnlyWatchesFollowsEachOutageToItsEnd(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func newGuard(b *testing.B) *kclguard.Guard {

@@ -22,9 +22,9 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
-	"github.com/kclguard/kclguard/internal/kclmodel"
-	"github.com/kclguard/kclguard/internal/loopmodel"
+	"github.com/kclguard/kclguard/internal/test/awstest"
+	"github.com/kclguard/kclguard/internal/test/kclmodel"
+	"github.com/kclguard/kclguard/internal/test/loopmodel"
 	"github.com/kclguard/kclguard/metrics"
 )
 

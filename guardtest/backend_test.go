@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // backendRig is a backend with the stream "orders" of two shards, and its clients.

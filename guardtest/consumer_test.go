@@ -15,7 +15,7 @@ import (
 
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/kclmodel"
+	"github.com/kclguard/kclguard/internal/test/kclmodel"
 )
 
 // consume stands for a user's guarded consumer.

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 var orders = aws.String("orders")

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // subscribe opens the first shard at its tip.

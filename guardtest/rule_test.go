@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/lease"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func TestARuleForOneShardCoversItsReadsAndItsLease(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kclguard/kclguard/internal/awstest"
-	"github.com/kclguard/kclguard/internal/contract"
+	"github.com/kclguard/kclguard/internal/test/awstest"
+	"github.com/kclguard/kclguard/internal/test/contract"
 )
 
 // foreignSequenceNumber is that of a record on the first shard of a second stream.

@@ -16,8 +16,8 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/interceptor"
-	"github.com/kclguard/kclguard/internal/awstest"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // attached returns an interceptor, and a config whose calls to the backend it sees.

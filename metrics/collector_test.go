@@ -17,7 +17,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/metrics"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func TestExitCodes(t *testing.T) {

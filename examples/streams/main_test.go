@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/awstest"
+	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func TestOneStreamIsLockedOutAndResumesWhileTheOthersRead(t *testing.T) {
