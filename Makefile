@@ -18,7 +18,7 @@ PROMTOOL := $(CURDIR)/.build/prometheus/usr/bin/promtool
 .PHONY: demo test simulate test-alerts test-aws test-integration test-recent test-install lint fuzz bench
 
 demo:
-	@go run ./examples/demo
+	@go run ./internal/demo
 
 # Allocations can be counted only without the race detector, which would also make the
 # simulation's seeds take minutes.
