@@ -11,8 +11,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/survey"
 	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/survey"
 )
 
 const (

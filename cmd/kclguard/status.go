@@ -13,10 +13,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/survey"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/iam"
 	"github.com/kclguard/kclguard/internal/redact"
-	"github.com/kclguard/kclguard/internal/survey"
 )
 
 const defaultMaxLag = 15 * time.Minute

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kclguard/kclguard/internal/survey"
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/survey"
 )
 
 var (

@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/survey"
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/survey"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/throttle"
 )

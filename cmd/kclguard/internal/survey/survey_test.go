@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/survey"
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/survey"
 )
 
 var goKCL = []string{"ShardID"}
