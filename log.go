@@ -9,8 +9,8 @@ import (
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
 
@@ -68,7 +68,7 @@ func (r *reporter) logNotices() {
 	}
 }
 
-func (r *reporter) logWarning(n progress.Notice) {
+func (r *reporter) logWarning(n shards.Notice) {
 	w := symptom.Warnings[n.Warning]
 	attrs := present(
 		slog.String("warning", w.Name),

@@ -9,8 +9,8 @@ import (
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
 
@@ -42,12 +42,12 @@ func (p *problem) kind() string {
 type problemKey struct {
 	call    fact.Call
 	denial  bool
-	finding progress.Finding
+	finding shards.Finding
 	shard   string
 }
 
 func keyOf(t judge.Trouble) problemKey {
-	if t.Finding != progress.Well {
+	if t.Finding != shards.Well {
 		return problemKey{finding: t.Finding, shard: t.Shard}
 	}
 	return problemKey{call: t.Call, denial: t.Class.Terminal()}
@@ -103,13 +103,13 @@ func (r *reporter) dropFindings() {
 }
 
 // diagnose gives every problem a remedy.
-func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
+func (r *reporter) diagnose(t judge.Trouble, seen shards.Sightings) problem {
 	d := diagnosis.Explain(detector.Call(t.Call), r.credentials.Annotate(t.Err), r.cfg.Codes)
 	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
 	call := diagnosis.Diagnosis{Service: d.Service, Operation: d.Operation, Target: d.Target}.String()
 	p.Remedy = cmp.Or(d.Remedy, unknownRemedy)
 	switch {
-	case t.Finding != progress.Well:
+	case t.Finding != shards.Well:
 		p.Problem, p.brief = symptom.Explain(p.Problem, t, d.Remedy, r.settingOf(seen))
 	case t.Silent:
 		p.brief = "the consumer has made no call since " + call + " was denied"
@@ -122,7 +122,7 @@ func (r *reporter) diagnose(t judge.Trouble, seen progress.Sightings) problem {
 	return p
 }
 
-func (r *reporter) settingOf(seen progress.Sightings) symptom.Setting {
+func (r *reporter) settingOf(seen shards.Sightings) symptom.Setting {
 	return symptom.Setting{
 		Stream:       r.cfg.Stream,
 		LeaseTable:   r.cfg.LeaseTable,

@@ -13,8 +13,8 @@ import (
 	"github.com/kclguard/kclguard/internal/errtree"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/shards"
 )
 
 var (
@@ -204,7 +204,7 @@ func (s *session) explain(t *task) (cause *health.Problem, err error) {
 		return nil, nil
 	}
 	if last := s.lastError.Load(); last != nil && errors.Is(err, last.Err) {
-		p := s.reporter.diagnose(judge.Trouble{Streak: *last}, progress.Sightings{}).Problem
+		p := s.reporter.diagnose(judge.Trouble{Streak: *last}, shards.Sightings{}).Problem
 		p.Since = s.cfg.Clock.Now()
 		cause = &p
 		err = fmt.Errorf("%w. %s", err, cause.Remedy)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/shards"
 )
 
 // Streak is a run of denials of one call or, if Class is not terminal, a run of
@@ -59,7 +59,7 @@ func (d *Detector) Snapshot() Snapshot {
 		snap.Streaks = append(snap.Streaks, streakOf(s))
 	}
 	for _, t := range from.Troubles {
-		if t.Finding == progress.Stuck {
+		if t.Finding == shards.Stuck {
 			snap.Stuck = append(snap.Stuck, streakOf(t.Streak))
 		}
 	}

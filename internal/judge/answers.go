@@ -9,7 +9,7 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/shards"
 )
 
 // Verdict says that the worker must be stopped.
@@ -24,12 +24,12 @@ type Verdict struct {
 // and its start, and the last failed call about the shard, if there is one.
 type Trouble struct {
 	lockout.Streak
-	progress.Details
+	shards.Details
 	// CauseIsOver is set if that call no longer fails, so that its remedy would mend nothing.
 	CauseIsOver bool
 }
 
-func (j *Judge) troubleOf(report progress.Report) Trouble {
+func (j *Judge) troubleOf(report shards.Report) Trouble {
 	streak := lockout.Streak{
 		Call:  fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: j.Stream()},
 		Role:  lockout.Essential,
@@ -54,7 +54,7 @@ type Snapshot struct {
 	Troubles []Trouble        // by shard
 	Verdict  *Verdict         // final for a worker that the guard runs
 	Awaited  lockout.Evidence
-	progress.Sightings
+	shards.Sightings
 	// These are about the present worker. It is UnderWay if it has read, or is a standby.
 	CallsStream, UnderWay bool
 	LastRead              time.Time
@@ -94,7 +94,7 @@ func (j *Judge) Snapshot() Snapshot {
 // Notices is what has happened, and is not in a snapshot.
 type Notices struct {
 	Endings  []lockout.Ending
-	Warnings []progress.Notice
+	Warnings []shards.Notice
 }
 
 // TakeNotices returns what has happened since it was last called.
@@ -105,28 +105,28 @@ func (j *Judge) TakeNotices() Notices {
 }
 
 // Warnings counts the warnings so far.
-func (j *Judge) Warnings() map[progress.Warning]uint64 {
+func (j *Judge) Warnings() map[shards.Warning]uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.progress.Warnings()
 }
 
 // Progress returns how far the consumer is getting.
-func (j *Judge) Progress() progress.Figures {
+func (j *Judge) Progress() shards.Figures {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.progress.Figures(j.atWork(), j.Clock.Now())
 }
 
 // Rows returns the unfinished shards, by ID.
-func (j *Judge) Rows() []progress.Row {
+func (j *Judge) Rows() []shards.Row {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.progress.Rows(j.atWork(), j.Clock.Now())
 }
 
 // Marks returns where the shards are that a worker has opened, by ID.
-func (j *Judge) Marks() []progress.Mark {
+func (j *Judge) Marks() []shards.Mark {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.progress.Marks(j.atWork(), j.Clock.Now())

@@ -9,12 +9,12 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/leases"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/progress"
-	"github.com/kclguard/kclguard/internal/judge/timing"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/setting"
+	"github.com/kclguard/kclguard/internal/shards"
+	"github.com/kclguard/kclguard/internal/shards/leases"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Profile is what a detector.Profile converts to.
@@ -146,8 +146,8 @@ func (s *settings) forLeases() leases.Config {
 	return leases.Config{Times: s.Times, Scope: s.Scope, NoLeases: s.noLeases}
 }
 
-func (s *settings) forProgress() progress.Config {
-	return progress.Config{
+func (s *settings) forProgress() shards.Config {
+	return shards.Config{
 		Times:            s.Times,
 		Scope:            s.Scope,
 		ProbeLeases:      s.ProbeLeases,

@@ -11,8 +11,8 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/scope"
+	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -131,11 +131,11 @@ func (b *bench) read(shard string, lag time.Duration) {
 func (b *bench) failed() bool { return b.Snapshot().Verdict != nil }
 
 // finding is that of shard "a".
-func (b *bench) finding() progress.Finding {
+func (b *bench) finding() shards.Finding {
 	for _, t := range b.Snapshot().Troubles {
 		if t.Shard == "a" {
 			return t.Finding
 		}
 	}
-	return progress.Well
+	return shards.Well
 }

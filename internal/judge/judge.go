@@ -19,10 +19,10 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/leases"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/progress"
+	"github.com/kclguard/kclguard/internal/shards"
+	"github.com/kclguard/kclguard/internal/shards/leases"
+	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -34,7 +34,7 @@ type Judge struct {
 	lockout  *lockout.Rule
 	stream   *positions.Stream
 	leases   *leases.Book
-	progress *progress.Rule
+	progress *shards.Rule
 
 	worker worker
 	closed bool
@@ -48,9 +48,9 @@ type worker struct {
 	tenure      *tenure.Tenure
 	verdict     *Verdict
 	lastCall    time.Time
-	lastInBatch time.Time       // the last tick whose census had AtWork set
-	census      progress.Census // at the last tick
-	told        standing        // as OnChange last had it
+	lastInBatch time.Time     // the last tick whose census had AtWork set
+	census      shards.Census // at the last tick
+	told        standing      // as OnChange last had it
 }
 
 // standing is what makes a change, beside those of the subjects.
@@ -67,7 +67,7 @@ func New[R ~string](cfg Config, profile Profile[R], first *tenure.Tenure) (*Judg
 	j.lockout = lockout.New(s.forLockout())
 	j.stream = positions.New(s.Times)
 	j.leases = leases.New(s.forLeases(), j.stream)
-	j.progress = progress.New(s.forProgress(), j.stream, j.leases)
+	j.progress = shards.New(s.forProgress(), j.stream, j.leases)
 	return j, nil
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/progress"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 func TestAFinishedShardIsNeverHung(t *testing.T) {
@@ -17,11 +17,11 @@ func TestAFinishedShardIsNeverHung(t *testing.T) {
 	b.open("a")
 	b.tell(fact.Observation{Call: puts, Event: fact.Checkpointed, Shard: "a", Lease: fact.Lease{Checkpoint: shardEnd}})
 	b.minutes(30, func() { b.list("a") })
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 }
 
 func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
-	for untraced, want := range map[bool]progress.Finding{false: progress.Hung, true: progress.Well} {
+	for untraced, want := range map[bool]shards.Finding{false: shards.Hung, true: shards.Well} {
 		b := newBench(t, noLeases)
 		b.read("a", 0)
 		b.minutes(20, func() {
@@ -50,9 +50,9 @@ func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 	b.release("a")
 	b.minutes(7, func() { b.look(mine) })
 	b.pass(resetGap - time.Minute)
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 	b.pass(2 * time.Second)
-	assert.Equal(t, progress.Stuck, b.finding())
+	assert.Equal(t, shards.Stuck, b.finding())
 }
 
 func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
@@ -78,26 +78,26 @@ func TestAFreeLease(t *testing.T) {
 		b.minutes(8, free(b))
 		free(b)()
 		b.pass(29 * time.Second)
-		assert.Equal(t, progress.Well, b.finding())
+		assert.Equal(t, shards.Well, b.finding())
 		b.pass(5 * time.Second)
-		assert.Equal(t, progress.NoReader, b.finding())
+		assert.Equal(t, shards.NoReader, b.finding())
 	})
 	t.Run("is not while the worker gains shards", func(t *testing.T) {
 		b, n := newBench(t), 0
 		b.minutes(14, func() { free(b)(); n++; b.open(fmt.Sprint(n)) })
-		assert.Equal(t, progress.Well, b.finding())
+		assert.Equal(t, shards.Well, b.finding())
 	})
 	t.Run("is forgotten if nothing confirms it", func(t *testing.T) {
 		b := newBench(t)
 		free(b)()
 		b.minutes(20, func() { b.list("a") })
 		b.minutes(2, free(b))
-		assert.Equal(t, progress.Well, b.finding())
+		assert.Equal(t, shards.Well, b.finding())
 	})
 }
 
 func TestAFanOutPeerMayLetItsLeaseRunOutDuringABatch(t *testing.T) {
-	for fanOut, want := range map[bool]progress.Finding{false: progress.NoReader, true: progress.Well} {
+	for fanOut, want := range map[bool]shards.Finding{false: shards.NoReader, true: shards.Well} {
 		b := newBench(t)
 		if fanOut {
 			b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Subscribed})
@@ -106,7 +106,7 @@ func TestAFanOutPeerMayLetItsLeaseRunOutDuringABatch(t *testing.T) {
 		b.minutes(14, func() { b.list("a"); b.look(lease) })
 		assert.Equal(t, want, b.finding())
 		b.minutes(8, func() { b.list("a"); b.look(lease) })
-		assert.Equal(t, progress.NoReader, b.finding())
+		assert.Equal(t, shards.NoReader, b.finding())
 	}
 }
 
@@ -119,40 +119,40 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 		b.release("a")
 	}
 	b.minutes(4, readToEnd)
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 	b.minutes(1, readToEnd)
-	assert.Equal(t, progress.NeverFinished, b.finding())
+	assert.Equal(t, shards.NeverFinished, b.finding())
 }
 
 func TestLag(t *testing.T) {
-	readWith := func(b *bench, minutes int, lag time.Duration) progress.Finding {
+	readWith := func(b *bench, minutes int, lag time.Duration) shards.Finding {
 		b.minutes(minutes, func() { b.list("a"); b.read("a", lag) })
 		return b.finding()
 	}
 	t.Run("up to MaxLag is no problem", func(t *testing.T) {
 		b := newBench(t)
-		assert.Equal(t, progress.Well, readWith(b, 30, 15*time.Minute))
-		assert.Equal(t, progress.Behind, readWith(b, 10, 16*time.Minute))
-		assert.Equal(t, progress.Well, readWith(b, 1, 15*time.Minute))
+		assert.Equal(t, shards.Well, readWith(b, 30, 15*time.Minute))
+		assert.Equal(t, shards.Behind, readWith(b, 10, 16*time.Minute))
+		assert.Equal(t, shards.Well, readWith(b, 1, 15*time.Minute))
 	})
 	t.Run("that shrinks is none either", func(t *testing.T) {
 		b := newBench(t)
 		for n := range 60 {
-			assert.Equal(t, progress.Well, readWith(b, 1, 23*time.Hour-time.Duration(n)*time.Second))
+			assert.Equal(t, shards.Well, readWith(b, 1, 23*time.Hour-time.Duration(n)*time.Second))
 		}
 	})
 	t.Run("that stays is one, until it has clearly shrunk", func(t *testing.T) {
 		b := newBench(t)
-		assert.Equal(t, progress.Well, readWith(b, int(timing.LagSpan.Minutes())-1, time.Hour))
-		assert.Equal(t, progress.Behind, readWith(b, 2, time.Hour))
-		assert.Equal(t, progress.Behind, readWith(b, 1, time.Hour-20*time.Second))
-		assert.Equal(t, progress.Well, readWith(b, 1, 59*time.Minute))
+		assert.Equal(t, shards.Well, readWith(b, int(timing.LagSpan.Minutes())-1, time.Hour))
+		assert.Equal(t, shards.Behind, readWith(b, 2, time.Hour))
+		assert.Equal(t, shards.Behind, readWith(b, 1, time.Hour-20*time.Second))
+		assert.Equal(t, shards.Well, readWith(b, 1, 59*time.Minute))
 	})
 	t.Run("is forgotten once the worker has left the shard", func(t *testing.T) {
 		b := newBench(t)
 		readWith(b, 10, time.Hour)
 		b.minutes(int(batchTime.Minutes()), func() { b.list("a") })
-		assert.Equal(t, progress.Well, b.finding())
+		assert.Equal(t, shards.Well, b.finding())
 	})
 }
 
@@ -179,7 +179,7 @@ func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
 	b.pass(5 * time.Second)
 	deliver(0)
 	b.pass(10 * time.Minute)
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 }
 
 func TestOneStepBackIsNoTrend(t *testing.T) {
@@ -195,7 +195,7 @@ func TestOneStepBackIsNoTrend(t *testing.T) {
 	b.open("a")
 	b.tell(fact.Observation{Call: reads, Shard: "a", Chain: 1, Batch: fact.Batch{Records: true, HasLag: true, Lag: 45 * time.Minute}})
 	b.pass(10 * time.Minute)
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 }
 
 func TestAStartThatWaitsForAnAnswerIsNotUnwatched(t *testing.T) {
@@ -213,7 +213,7 @@ func TestTheTimeWhenAShardWasCaughtUpCountsAsItsLow(t *testing.T) {
 		b.read("a", minutes*time.Minute)
 		b.pass(7 * time.Minute)
 	}
-	assert.Equal(t, progress.Behind, b.finding())
+	assert.Equal(t, shards.Behind, b.finding())
 }
 
 func TestOpeningsAtLaterCheckpointsAreProgress(t *testing.T) {
@@ -222,7 +222,7 @@ func TestOpeningsAtLaterCheckpointsAreProgress(t *testing.T) {
 		from := fact.After(checkpoint)
 		b.tell(fact.Observation{Call: iterators, Shard: "a", Event: fact.ShardOpened, From: &from})
 		b.pass(6 * time.Minute)
-		assert.Equal(t, progress.Well, b.finding())
+		assert.Equal(t, shards.Well, b.finding())
 	}
 }
 
@@ -233,13 +233,13 @@ func TestAShardWhoseReadGetsNoAnswerIsUnread(t *testing.T) {
 	b.read("a", 0)
 	wait := func() { b.tell(fact.Observation{Call: reads, Shard: "a", Outcome: fact.Unanswered, Err: errDenied}) }
 	b.minutes(7, wait)
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 	b.minutes(3, wait)
-	assert.Equal(t, progress.NoReader, b.finding())
+	assert.Equal(t, shards.NoReader, b.finding())
 
 	b.read("a", 0)
 	b.pass(time.Second)
-	assert.Equal(t, progress.Well, b.finding())
+	assert.Equal(t, shards.Well, b.finding())
 }
 
 func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T) {
@@ -264,11 +264,11 @@ func TestAnUnreadShardIsNotWellOnItsWayToStuck(t *testing.T) {
 	b.open("a")
 	b.read("a", 0)
 	b.minutes(10, func() { b.tell(fact.Observation{Call: reads, Shard: "a", Outcome: fact.Errored, Err: errDenied}) })
-	assert.Equal(t, progress.NoReader, b.finding())
+	assert.Equal(t, shards.NoReader, b.finding())
 	for range 60 {
 		b.pass(time.Minute)
 		b.look(mine)
-		assert.NotEqual(t, progress.Well, b.finding())
+		assert.NotEqual(t, shards.Well, b.finding())
 	}
 }
 
@@ -279,9 +279,9 @@ func TestTheWorkersOwnRenewalWithNoAnswerIsNotAPeers(t *testing.T) {
 	timeout := b.now.Now().Add(time.Minute).Format(time.RFC3339)
 	b.tell(fact.Observation{Call: puts, Event: fact.LeaseMissed, Shard: "a", Lease: fact.Lease{Owner: "me", Timeout: timeout}})
 	b.pass(resetGap + 2*time.Second)
-	assert.Equal(t, progress.Stuck, b.finding())
+	assert.Equal(t, shards.Stuck, b.finding())
 
 	b.tell(fact.Observation{Call: gets, Probe: true, Event: fact.LeaseProbed, Shard: "a", Lease: fact.Lease{Timeout: timeout, Checkpoint: "1"}})
 	b.pass(2 * time.Second)
-	assert.Equal(t, progress.Stuck, b.finding())
+	assert.Equal(t, shards.Stuck, b.finding())
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/judge/progress"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/tenure"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 func (j *Judge) atWork() bool {
@@ -56,7 +56,7 @@ func (j *Judge) lockOut(failure *lockout.Failure) {
 	}
 	verdict := Verdict{Streak: failure.Streak, Stalled: failure.Stalled}
 	if !failure.Streak.Class.Terminal() { // so nothing has locked it out
-		verdict.Trouble.Finding = progress.FellSilent
+		verdict.Trouble.Finding = shards.FellSilent
 	}
 	j.decide(verdict)
 }

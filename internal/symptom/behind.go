@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/shards"
 )
 
 const (
@@ -33,14 +33,14 @@ func (s subject) behind() words {
 	}
 }
 
-func explainPace(pace progress.Pace) (use, remedy string) {
+func explainPace(pace shards.Pace) (use, remedy string) {
 	switch pace.Use {
-	case progress.SmallBatches:
+	case shards.SmallBatches:
 		return fmt.Sprintf("batches that are too small: reads come as often as Kinesis allows, and return their limit of %d records", pace.FullAt),
 			"Raise that limit (" + limitAdvice + ")."
-	case progress.EmptyReads:
+	case shards.EmptyReads:
 		return "empty reads, and the pauses after them", emptyRemedy
-	case progress.Fetching:
+	case shards.Fetching:
 		use = "slow or throttled reads"
 		if pace.FailsWith != "" {
 			use += ", and one has failed with " + redact.Text(pace.FailsWith)
@@ -51,7 +51,7 @@ func explainPace(pace progress.Pace) (use, remedy string) {
 	}
 }
 
-func limitRemedyIf(pace progress.Pace) string {
+func limitRemedyIf(pace shards.Pace) string {
 	if pace.FullAt == 0 {
 		return ""
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/progress"
 	"github.com/kclguard/kclguard/internal/redact"
+	"github.com/kclguard/kclguard/internal/shards"
 )
 
 const (
@@ -42,7 +42,7 @@ type Setting struct {
 	Stream, LeaseTable string
 	MaxBatchTime       time.Duration
 	ProbeLeases        bool
-	progress.Sightings
+	shards.Sightings
 }
 
 // words is what is said of a finding.
@@ -74,7 +74,7 @@ func Explain(p health.Problem, t judge.Trouble, causeRemedy string, setting Sett
 		Message: w.message + Expiry(t.ExpiresAt), Remedy: w.remedy,
 	}
 	p.Symptom = w.symptom
-	p.Stuck = t.Finding == progress.Stuck
+	p.Stuck = t.Finding == shards.Stuck
 	p.ExpiresAt = t.ExpiresAt
 	p.SequenceNumber = redact.Text(t.Records.First)
 	if t.Stack != nil {
@@ -85,27 +85,27 @@ func Explain(p health.Problem, t judge.Trouble, causeRemedy string, setting Sett
 
 func (s subject) words() words {
 	switch s.Finding {
-	case progress.Hung:
+	case shards.Hung:
 		return s.hung()
-	case progress.Repeated:
+	case shards.Repeated:
 		return s.repeated()
-	case progress.Stuck:
+	case shards.Stuck:
 		return s.stuck()
-	case progress.NotResumed:
+	case shards.NotResumed:
 		return s.unread("The worker was restarted because "+s.shard+" was stuck, and has not read it yet.", notResumedRemedy)
-	case progress.NeverFinished:
+	case shards.NeverFinished:
 		w := s.unread(s.shard+" is read to its end again and again, but is never marked finished, so its children are unread.", shardEndRemedy)
 		w.brief = s.shard + " is never marked SHARD_END"
 		return w
-	case progress.NoReader:
+	case shards.NoReader:
 		return s.noReader()
-	case progress.ReaderGone:
+	case shards.ReaderGone:
 		return s.readerGone()
-	case progress.FellSilent:
+	case shards.FellSilent:
 		return s.unread("The consumer has no batch in hand, and has made no call since "+s.failure+".", silentRemedy)
-	case progress.ReadsNothing:
+	case shards.ReadsNothing:
 		return s.readsNothing()
-	case progress.Behind:
+	case shards.Behind:
 		return s.behind()
 	default:
 		return s.unwatched()

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // maxStreaks caps each of three pools: the stream, the consumer's tables, and all

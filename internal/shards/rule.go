@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // This file decides each shard's finding.
 
@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Finding is why a shard does not move.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/positions"
+	"github.com/kclguard/kclguard/internal/shards/positions"
 )
 
 // SawTable reports whether the guard has seen any call to the consumer's tables.

@@ -1,10 +1,10 @@
-// Package progress decides which shards do not move, and why.
+// Package shards decides which shards do not move, and why.
 //
 // It asks package positions where each shard is, and package leases whether this process should
 // be moving it. Its own state is only how long each condition has lasted.
 //
 // docs/progress.md describes it. rule.go has the symptoms, and warnings.go the warnings.
-package progress
+package shards
 
 import (
 	"time"
@@ -12,10 +12,10 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/judge/leases"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
 	"github.com/kclguard/kclguard/internal/scope"
+	"github.com/kclguard/kclguard/internal/shards/leases"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Config configures a [Rule].

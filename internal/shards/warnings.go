@@ -1,13 +1,13 @@
-package progress
+package shards
 
 import (
 	"maps"
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/leases"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards/leases"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Warning is a fault that changes no state.

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // A guard that does not see the consumer's calls would say `running` whatever happens.
 

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // This file says when a stuck shard stops the worker, and which leases probes should read first.
 
@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // ReasonToStop returns the first stuck shard for which the worker is to be restarted, or nil. No other finding is a reason.

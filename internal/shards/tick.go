@@ -1,12 +1,12 @@
-package progress
+package shards
 
 // This file goes over the shards once a second, and sums them up.
 
 import (
 	"time"
 
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Census is what a tick has found of the worker as a whole.

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
 	"github.com/kclguard/kclguard/internal/scope"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Config configures a [Book].

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // This file says where the time of a shard that is behind goes.
 
@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Use is what a reader's time goes into.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Stream is what the workers' calls have shown of a stream. It is not safe for concurrent use.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // contentment says when a worker last wanted no further shard: it had long met no error, and had taken none.

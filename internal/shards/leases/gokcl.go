@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/positions"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // shardEnd is the checkpoint of a shard that has been read to its end.

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Figures converts to a detector.Progress, which describes the fields.

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // A lag rises while a batch or a burst is worked through, and drops as the next begins. So only its
 // lows show where it goes. This file compares the lows of the latest span with those before it.
@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // lowsPerSpan is into how many stretches a span is cut. Each keeps its lowest lag.

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // This file says when a shard's records expire.
 
@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // retention is what is known of how long the stream keeps records.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/timing"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // News is what a call has shown beside the position.

@@ -1,4 +1,4 @@
-package progress
+package shards
 
 // This file puts the findings and the shards' figures into values that a status can keep.
 
@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/judge/positions"
+	"github.com/kclguard/kclguard/internal/shards/positions"
 )
 
 // Report is a finding about a shard, or about the consumer if Shard is empty.
