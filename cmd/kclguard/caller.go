@@ -12,9 +12,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/throttle"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/redact"
-	"github.com/kclguard/kclguard/internal/throttle"
 )
 
 // identity is where the credentials for the stream or the table come from. Zero means

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/survey"
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/throttle"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/internal/test/awstest"
-	"github.com/kclguard/kclguard/internal/throttle"
 )
 
 var (
