@@ -17,7 +17,7 @@ import (
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/scope"
-	"github.com/kclguard/kclguard/internal/setting"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Config configures a [Guard]. Only Stream is required.
@@ -113,8 +113,8 @@ func (c *Config) resolve() error {
 		checkName("Stream", c.Stream, "stream"),
 		checkName("LeaseTable", c.LeaseTable, "table"),
 		checkOtherTables(c.OtherTables),
-		setting.Duration("Threshold", &c.Threshold, setting.DefaultThreshold),
-		setting.OptionalDuration("ShutdownTimeout", c.ShutdownTimeout),
+		timing.Default("Threshold", &c.Threshold, timing.DefaultThreshold),
+		timing.Check("ShutdownTimeout", c.ShutdownTimeout),
 	)
 	c.Logger = cmp.Or(c.Logger, slog.Default()).With("stream", arns.Name(c.Stream))
 	return err

@@ -142,7 +142,7 @@ func (g *Guard) SetStandby(standby bool) { g.judge.SetStandby(standby) }
 // order, until cancel is called. It runs on a goroutine of its own, so it may block,
 // panic or call the guard. Once it is 1,024 changes behind, newer ones are merged.
 func (g *Guard) Subscribe(subscriber health.Subscriber) (cancel func()) {
-	return g.reporter.subscribers.Subscribe(subscriber)
+	return g.reporter.subscribers.add(subscriber)
 }
 
 // ReportProblem makes the state degraded for a transient reason of the

@@ -13,7 +13,6 @@ import (
 	"github.com/kclguard/kclguard/internal/credsfile"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/mailbox"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -28,7 +27,7 @@ type reporter struct {
 	judge       *judge.Judge
 	prober      *probe.Prober
 	credentials *credsfile.Finder
-	subscribers *mailbox.List
+	subscribers *subscribers
 	lifetime    context.Context // OnFailure's
 	end         context.CancelFunc
 
@@ -66,7 +65,7 @@ type alarm struct {
 
 func newReporter(p parts) *reporter {
 	r := &reporter{cfg: p.cfg, judge: p.judge, prober: p.prober, credentials: p.credentials, condition: condition{stream: p.judge.Stream()}}
-	r.subscribers = mailbox.New(r.describe(mostProblems), r.cfg.Logger)
+	r.subscribers = &subscribers{last: r.describe(mostProblems), log: r.cfg.Logger}
 	r.lifetime, r.end = context.WithCancel(context.Background())
 	return r
 }
@@ -75,7 +74,7 @@ func newReporter(p parts) *reporter {
 func (r *reporter) change(f func()) {
 	r.mu.Lock()
 	f()
-	r.subscribers.Publish(r.describe(mostProblems))
+	r.subscribers.publish(r.describe(mostProblems))
 	logs, notify := r.logs, r.notify
 	r.logs = nil
 	r.notify = nil

@@ -27,7 +27,7 @@ const (
 
 // stop tells the worker to stop, lets the news get out, and waits as awaitEnd does.
 func (s *session) stop(t *task, alarm *alarm, supervised bool, awaitsRestart func() bool) error {
-	listeners := s.reporter.subscribers.Pending()
+	listeners := s.reporter.subscribers.pending()
 	notifyOver, timer := s.after(notifyTimeout)
 	defer timer.Stop()
 

@@ -10,13 +10,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
-	"github.com/kclguard/kclguard/internal/setting"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // SuperviseConfig configures [Guard.Supervise]. The zero value is ready to use.
@@ -53,8 +52,8 @@ func (c *SuperviseConfig) resolve() error {
 		first = min(first, c.MaxBackoff)
 	}
 	err := errors.Join(
-		setting.Duration("MaxBackoff", &c.MaxBackoff, max(5*time.Minute, c.MinBackoff)),
-		setting.Duration("MinBackoff", &c.MinBackoff, first),
+		timing.Default("MaxBackoff", &c.MaxBackoff, max(5*time.Minute, c.MinBackoff)),
+		timing.Default("MinBackoff", &c.MinBackoff, first),
 	)
 	if err == nil && c.MaxBackoff < c.MinBackoff {
 		return fmt.Errorf("MaxBackoff (%v) is less than MinBackoff (%v)", c.MaxBackoff, c.MinBackoff)
@@ -172,7 +171,7 @@ const freshFor = 40 * time.Second
 
 // pause backs off, or waits until ctx ends.
 func (sv *supervisor) pause(ctx context.Context) {
-	wait := sv.backoff - jitter.Below(sv.backoff/2, sv.cfg.Clock.Now())
+	wait := sv.backoff - timing.Jitter(sv.backoff/2, sv.cfg.Clock.Now())
 	sv.backoff = min(2*sv.backoff, sv.MaxBackoff)
 	if sv.prober == nil || sv.reporter.standingFailure() == nil {
 		sv.await(ctx.Done(), wait)

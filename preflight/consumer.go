@@ -6,6 +6,7 @@ package preflight
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -13,7 +14,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/setting"
 )
 
 // Library is what a consumer is built on.
@@ -112,7 +112,7 @@ func (c Consumer) validate(forPolicy bool) error {
 		{"CloudWatchNamespace", c.CloudWatchNamespace, false, namespacePattern.MatchString(c.CloudWatchNamespace), "a CloudWatch namespace"},
 	} {
 		if !field.valid && (field.required || field.value != "") {
-			errs = append(errs, setting.Invalid{Field: field.name, Value: field.value, Want: field.want})
+			errs = append(errs, FieldError{Field: field.name, Value: field.value, Want: field.want})
 		}
 	}
 	return errors.Join(errs...)
@@ -129,4 +129,11 @@ func (c Consumer) home(nameOrARN string) (region, account string) {
 		return resource.Region, resource.AccountID
 	}
 	return c.Region, c.Account
+}
+
+// FieldError says what is wrong with a field of a [Consumer].
+type FieldError struct{ Field, Value, Want string }
+
+func (e FieldError) Error() string {
+	return fmt.Sprintf("preflight: Consumer.%s is %q: want %s", e.Field, e.Value, e.Want)
 }

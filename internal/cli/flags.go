@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/kclguard/kclguard/internal/errtree"
-	"github.com/kclguard/kclguard/internal/setting"
 	"github.com/kclguard/kclguard/preflight"
 )
 
@@ -38,7 +37,7 @@ var flagOf = map[string]string{
 // returned as it is.
 func InFlags(err error) error {
 	var mistakes []string
-	_, _ = errtree.Find(err, func(e setting.Invalid) bool {
+	_, _ = errtree.Find(err, func(e preflight.FieldError) bool {
 		if e.Value == "" {
 			mistakes = append(mistakes, flagOf[e.Field]+" is required")
 		} else {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/scope"
-	"github.com/kclguard/kclguard/internal/setting"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/shards/leases"
 	"github.com/kclguard/kclguard/internal/timing"
@@ -101,20 +101,22 @@ func resolve[R ~string](cfg Config, p Profile[R]) (settings, error) {
 		alwaysAwaitProbe:   cfg.AlwaysAwaitProbe,
 	}
 	err := errors.Join(kinesisErr, dynamoDBErr,
-		setting.OptionalDuration("Profile.ShardSyncInterval", s.Times.SyncInterval),
-		setting.Duration("Threshold", &s.Times.Threshold, setting.DefaultThreshold),
-		setting.Duration("MaxBatchTime", &s.Times.MaxBatchTime, 5*time.Minute),
-		setting.Duration("MaxLag", &s.Times.MaxLag, 15*time.Minute),
-		setting.OptionalDuration("Retention", s.Times.Retention),
+		timing.Check("Profile.ShardSyncInterval", s.Times.SyncInterval),
+		timing.Default("Threshold", &s.Times.Threshold, timing.DefaultThreshold),
+		timing.Default("MaxBatchTime", &s.Times.MaxBatchTime, 5*time.Minute),
+		timing.Default("MaxLag", &s.Times.MaxLag, 15*time.Minute),
+		timing.Check("Retention", s.Times.Retention),
 	)
 	return s, err
 }
+
+var operationName = regexp.MustCompile(`^[A-Z][A-Za-z]+$`)
 
 func copyRoles[R ~string](service string, roles map[string]R) (map[string]lockout.Role, error) {
 	known := []lockout.Role{lockout.Essential, lockout.Discovery, lockout.Absorbed}
 	copied := map[string]lockout.Role{}
 	for operation, role := range roles {
-		if !setting.IsOperation(operation) {
+		if !operationName.MatchString(operation) {
 			return nil, fmt.Errorf("in Profile.%s, %q is not an operation name such as GetRecords", service, operation)
 		}
 		if !slices.Contains(known, lockout.Role(role)) {

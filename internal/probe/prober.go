@@ -17,10 +17,10 @@ import (
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/jitter"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/tenure"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 const (
@@ -72,7 +72,7 @@ func (p *Prober) Wake() {
 	}
 }
 
-func pauseFrom(now time.Time) time.Duration { return minPause + jitter.Below(maxJitter, now) }
+func pauseFrom(now time.Time) time.Duration { return minPause + timing.Jitter(maxJitter, now) }
 
 // Close ends the probes for good, and lets go of the calls.
 func (p *Prober) Close() {

@@ -1,4 +1,4 @@
-package mailbox_test
+package kclguard
 
 import (
 	"log/slog"
@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/mailbox"
 )
 
 var (
@@ -16,29 +15,29 @@ var (
 	degraded = health.Status{State: health.Degraded, Problems: []health.Problem{{}}}
 )
 
-func newList() *mailbox.List { return mailbox.New(running, slog.New(slog.DiscardHandler)) }
+func newList() *subscribers { return &subscribers{last: running, log: slog.New(slog.DiscardHandler)} }
 
 func TestABlockedSubscriberHasABoundedBacklogAndEndsOnTheTruth(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		list, release := newList(), make(chan struct{})
 		var slow, panicking int
 		last := running
-		list.Subscribe(func(from, to health.Status) {
+		list.add(func(from, to health.Status) {
 			<-release
 			assert.Equal(t, last, from)
 			assert.NotEqual(t, from, to)
 			slow, last = slow+1, to
 		})
-		list.Subscribe(func(_, _ health.Status) { panicking++; panic("bug") })
+		list.add(func(_, _ health.Status) { panicking++; panic("bug") })
 
 		for range 1000 {
-			list.Publish(degraded)
-			list.Publish(running)
+			list.publish(degraded)
+			list.publish(running)
 			synctest.Wait()
 		}
-		list.Publish(health.Status{State: health.Failed})
+		list.publish(health.Status{State: health.Failed})
 		close(release)
-		for _, done := range list.Pending() {
+		for _, done := range list.pending() {
 			<-done
 		}
 
@@ -52,13 +51,13 @@ func TestASubscriberMayCallBackAndCancelItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		list, calls := newList(), 0
 		var cancel func()
-		cancel = list.Subscribe(func(_, to health.Status) {
+		cancel = list.add(func(_, to health.Status) {
 			calls++
 			to.Problems[0].Code = "changed"
-			list.Publish(running)
+			list.publish(running)
 			cancel()
 		})
-		list.Publish(degraded)
+		list.publish(degraded)
 		synctest.Wait()
 		assert.Equal(t, 1, calls)
 		assert.Empty(t, degraded.Problems[0].Code, "a subscriber gets a copy")
