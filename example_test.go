@@ -16,7 +16,6 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 // exampleWorker stands in for the KCL's worker: it reads until it is shut down.
@@ -30,13 +29,21 @@ func newWorker(client *kinesis.Client) *exampleWorker {
 }
 
 func (w *exampleWorker) Start() error {
+	opened, err := w.client.GetShardIterator(context.Background(), &kinesis.GetShardIteratorInput{
+		StreamName:        aws.String("orders"),
+		ShardId:           aws.String("shardId-000000000000"),
+		ShardIteratorType: "TRIM_HORIZON",
+	})
+	if err != nil {
+		return err
+	}
 	go func() {
 		for tick := time.Tick(time.Millisecond); ; {
 			select {
 			case <-w.stop:
 				return
 			case <-tick:
-				_, _ = w.client.GetRecords(context.Background(), &kinesis.GetRecordsInput{ShardIterator: aws.String("...")})
+				_, _ = w.client.GetRecords(context.Background(), &kinesis.GetRecordsInput{ShardIterator: opened.ShardIterator})
 			}
 		}
 	}()
@@ -47,8 +54,9 @@ func (w *exampleWorker) Shutdown() { w.stop <- struct{}{} }
 
 // lockedOutConfig stands in for config.LoadDefaultConfig, under a role that may not read.
 func lockedOutConfig() (_ aws.Config, grant func()) {
-	iam := guardtest.NewClient(awstest.Healthy)
-	return awstest.Config(iam), iam.Deny(guardtest.Rule{Target: "stream/orders"})
+	backend := guardtest.NewBackend()
+	backend.AddStream("orders", 1)
+	return backend.Config(), backend.Deny(guardtest.Rule{Operations: []string{"ListShards", "GetRecords"}})
 }
 
 func Example() {

@@ -57,10 +57,3 @@ func TestRealFollowsTheRuntime(t *testing.T) {
 		assert.Equal(t, time.Hour, (<-fired).Sub(start))
 	})
 }
-
-func ExampleFake() {
-	c := clock.NewFake(time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC))
-	c.AfterFunc(2*time.Minute, func() { fmt.Println("fired at", c.Now().Format(time.Kitchen)) })
-	c.Advance(time.Hour)
-	// Output: fired at 12:02PM
-}

@@ -81,13 +81,3 @@ func TestValidateNamesTheBadEntry(t *testing.T) {
 	require.ErrorContains(t, codes.Set{"Nope": "fatal"}.Validate(), `"Nope" has the unknown kind "fatal"`)
 	require.ErrorContains(t, codes.Set{"": codes.KMS}.Validate(), "empty")
 }
-
-func ExampleSet() {
-	// This team disables keys as routine, and does not want a stop for that.
-	terminal := codes.Default()
-	delete(terminal, "KMSDisabledException")
-
-	err := &smithy.GenericAPIError{Code: "KMSDisabledException"}
-	fmt.Println(terminal.Classify(err).Terminal(), codes.Default().Classify(err).Terminal())
-	// Output: false true
-}

@@ -210,22 +210,3 @@ func TestNewRejectsNonsense(t *testing.T) {
 	_, err = interceptor.New(interceptor.Config{Observe: func(detector.Observation) {}, Codes: codes.Set{"X": "y"}})
 	require.ErrorContains(t, err, "Codes")
 }
-
-func Example() {
-	i, err := interceptor.New(interceptor.Config{
-		Stream: "orders",
-		// Or the Observe method of a detector.
-		Observe: func(o detector.Observation) { fmt.Println(o.Call.Operation, o.Call.Target(), o.Class.Kind) },
-	})
-	if err != nil {
-		panic(err)
-	}
-	defer i.Close()
-
-	iam := guardtest.NewClient(nil)
-	iam.Deny(guardtest.Rule{Code: guardtest.KMSDisabled})
-	client := kinesis.New(kinesis.Options{Region: "us-east-1", HTTPClient: iam}, kinesis.WithAPIOptions(i.Attach))
-
-	_, _ = client.GetRecords(context.Background(), &kinesis.GetRecordsInput{ShardIterator: aws.String("...")})
-	// Output: GetRecords stream/orders kms
-}

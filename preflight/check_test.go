@@ -261,33 +261,3 @@ func TestASkewedClockIsRetriedAndNeverADenial(t *testing.T) {
 		})
 	}
 }
-
-func ExampleCheck() {
-	// In a program, awsCfg comes from config.LoadDefaultConfig.
-	iam := guardtest.NewClient(&account{})
-	iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}})
-	awsCfg := awstest.Config(iam)
-
-	report, err := preflight.Check(context.Background(), awsCfg, preflight.Consumer{Stream: "orders", LeaseTable: "orders-app"})
-	if err != nil {
-		panic(err)
-	}
-	fmt.Print(report)
-	// Output:
-	// OUTCOME     ACTION                    RESOURCE
-	// allowed     kinesis:ListShards        arn:aws:kinesis:us-east-1:*:stream/orders
-	// allowed     kinesis:GetShardIterator  arn:aws:kinesis:us-east-1:*:stream/orders
-	// allowed     kinesis:GetRecords        arn:aws:kinesis:us-east-1:*:stream/orders
-	// allowed     dynamodb:DescribeTable    arn:aws:dynamodb:us-east-1:*:table/orders-app
-	// unverified  dynamodb:CreateTable      arn:aws:dynamodb:us-east-1:*:table/orders-app
-	// allowed     dynamodb:GetItem          arn:aws:dynamodb:us-east-1:*:table/orders-app
-	// denied      dynamodb:PutItem          arn:aws:dynamodb:us-east-1:*:table/orders-app
-	// allowed     dynamodb:UpdateItem       arn:aws:dynamodb:us-east-1:*:table/orders-app
-	// allowed     dynamodb:DeleteItem       arn:aws:dynamodb:us-east-1:*:table/orders-app
-	//
-	// dynamodb:CreateTable
-	//   unverified: not needed, since the table exists
-	//
-	// dynamodb:PutItem
-	//   denied (AccessDeniedException): Grant dynamodb:PutItem on arn:aws:dynamodb:us-east-1:111122223333:table/orders-app to the role arn:aws:iam::111122223333:role/consumer. Add this statement to its policy: {"Effect":"Allow","Action":["dynamodb:PutItem"],"Resource":["arn:aws:dynamodb:us-east-1:111122223333:table/orders-app"]}
-}

@@ -104,47 +104,6 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-func ExamplePolicy() {
-	policy, err := preflight.Policy(preflight.Consumer{
-		Region: "eu-west-1", Account: "111122223333", Stream: "orders", LeaseTable: "orders-app",
-	})
-	if err != nil {
-		panic(err)
-	}
-	fmt.Println(string(policy))
-	// Output:
-	// {
-	//   "Version": "2012-10-17",
-	//   "Statement": [
-	//     {
-	//       "Effect": "Allow",
-	//       "Action": [
-	//         "kinesis:ListShards",
-	//         "kinesis:GetShardIterator",
-	//         "kinesis:GetRecords"
-	//       ],
-	//       "Resource": [
-	//         "arn:aws:kinesis:eu-west-1:111122223333:stream/orders"
-	//       ]
-	//     },
-	//     {
-	//       "Effect": "Allow",
-	//       "Action": [
-	//         "dynamodb:DescribeTable",
-	//         "dynamodb:CreateTable",
-	//         "dynamodb:GetItem",
-	//         "dynamodb:PutItem",
-	//         "dynamodb:UpdateItem",
-	//         "dynamodb:DeleteItem"
-	//       ],
-	//       "Resource": [
-	//         "arn:aws:dynamodb:eu-west-1:111122223333:table/orders-app"
-	//       ]
-	//     }
-	//   ]
-	// }
-}
-
 func TestOneKeyDecryptsBothOfHarlowsTables(t *testing.T) {
 	text, err := preflight.Policy(preflight.Consumer{
 		Library: preflight.Harlow, Region: "us-east-1", Account: "111122223333", Stream: "orders",

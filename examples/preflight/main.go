@@ -22,7 +22,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 
-	"github.com/kclguard/kclguard/internal/cli"
 	"github.com/kclguard/kclguard/preflight"
 )
 
@@ -46,7 +45,7 @@ func main() {
 func run(awsCfg aws.Config, args []string, out io.Writer) (exitCode int, _ error) {
 	c := preflight.Consumer{Region: awsCfg.Region}
 	flags := flag.NewFlagSet("preflight", flag.ExitOnError)
-	cli.ConsumerFlags(flags, &c)
+	defineFlags(flags, &c)
 	printPolicy := flags.Bool("policy", false, "print the IAM policy, and call nothing")
 	timeout := flags.Duration("timeout", 30*time.Second, "time limit of the check")
 	if err := flags.Parse(args); err != nil || flags.NArg() > 0 {
@@ -80,4 +79,23 @@ func run(awsCfg aws.Config, args []string, out io.Writer) (exitCode int, _ error
 	default:
 		return 0, nil
 	}
+}
+
+// defineFlags has one flag for each field of the consumer. A program that checks itself sets them in its code.
+func defineFlags(flags *flag.FlagSet, c *preflight.Consumer) {
+	for name, field := range map[string]*string{
+		"stream":               &c.Stream,
+		"lease-table":          &c.LeaseTable,
+		"library":              (*string)(&c.Library),
+		"consumer-group-table": &c.ConsumerGroupTable,
+		"region":               &c.Region,
+		"account":              &c.Account,
+		"fan-out-consumer":     &c.FanOutConsumer,
+		"kms-key":              &c.KMSKey,
+		"lease-table-kms-key":  &c.LeaseTableKMSKey,
+		"cloudwatch-namespace": &c.CloudWatchNamespace,
+	} {
+		flags.StringVar(field, name, *field, "see preflight.Consumer")
+	}
+	flags.BoolVar(&c.LeaseStealing, "lease-stealing", false, "the consumer steals leases")
 }

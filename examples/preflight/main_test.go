@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func TestExitCodes(t *testing.T) {
@@ -27,10 +26,11 @@ func TestExitCodes(t *testing.T) {
 		{"-stream orders", guardtest.Rule{}, exitUnchecked, "LeaseTable"},
 	} {
 		t.Run(tc.says, func(t *testing.T) {
-			iam := guardtest.NewClient(awstest.Healthy)
-			iam.Deny(tc.rule)
+			backend := guardtest.NewBackend()
+			backend.AddStream("orders", 1)
+			backend.Deny(tc.rule)
 			var out strings.Builder
-			code, err := run(awstest.Config(iam), strings.Fields(tc.args), &out)
+			code, err := run(backend.Config(), strings.Fields(tc.args), &out)
 			if err != nil {
 				out.WriteString(err.Error())
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
 func TestOneStreamIsLockedOutAndResumesWhileTheOthersRead(t *testing.T) {
@@ -36,16 +35,22 @@ func TestOneStreamIsLockedOutAndResumesWhileTheOthersRead(t *testing.T) {
 		allow := partner.Deny(guardtest.Rule{Operations: []string{"GetRecords"}})
 		partner.Put("shipments", "parcel")
 		ours.Put("orders", "order")
-		awstest.Pass(10 * time.Minute)
+		pass(10 * time.Minute)
 		assert.Equal(t, "order", <-records)
 		assert.Equal(t, []int{503, 200}, []int{get("/readyz").Code, get("/livez").Code})
 		assert.Contains(t, get("/readyz").Body.String(), `"in_trouble":["shipments"]`)
 
 		allow()
-		awstest.Pass(time.Minute)
+		pass(time.Minute)
 		assert.Equal(t, "parcel", <-records)
 		assert.Equal(t, http.StatusOK, get("/readyz").Code)
 		cancel()
 		require.NoError(t, <-ended)
 	})
+}
+
+// pass lets virtual time go by, and waits for all that happens meanwhile.
+func pass(d time.Duration) {
+	<-time.After(d)
+	synctest.Wait()
 }
