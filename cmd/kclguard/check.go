@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/kclguard/kclguard/internal/cli"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/preflight"
 )
@@ -89,7 +88,7 @@ func tryPermissions(o *options) (report preflight.Report, callers []callerInfo, 
 	}
 
 	if report, err = preflight.Check(ctx, tableCfg, consumer); report == nil {
-		return nil, nil, cli.InFlags(err)
+		return nil, nil, inFlags(err)
 	}
 	if err != nil { // time ran out, which matters only if something needed was left
 		if err = report.Needed().Unchecked(); err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/cli"
 	"github.com/kclguard/kclguard/preflight"
 )
 
@@ -81,7 +80,7 @@ func (o *options) definePolicy(flags *flag.FlagSet) {
 }
 
 func (o *options) defineConsumer(flags *flag.FlagSet) {
-	cli.ConsumerFlags(flags, &o.consumer)
+	consumerFlags(flags, &o.consumer)
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "time limit")
 	flags.BoolVar(&o.printPolicy, "policy", false, "the same as the command policy")
 }

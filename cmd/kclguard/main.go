@@ -11,7 +11,6 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"github.com/kclguard/kclguard/internal/cli"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -105,7 +104,7 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 		return check(o, err, stdout)
 	}
 	if err == nil {
-		err = cli.InFlags(printPolicy(o, stdout, stderr))
+		err = inFlags(printPolicy(o, stdout, stderr))
 	}
 	if err != nil {
 		return exitUnchecked, err

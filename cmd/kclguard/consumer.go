@@ -1,6 +1,6 @@
-// Package cli holds the flags that describe a consumer, which cmd/kclguard and
-// examples/preflight share.
-package cli
+package main
+
+// This file has the flags that describe a consumer.
 
 import (
 	"errors"
@@ -12,8 +12,8 @@ import (
 	"github.com/kclguard/kclguard/preflight"
 )
 
-// ConsumerFlags defines the flags that fill in c. Its Region is the flag's default.
-func ConsumerFlags(flags *flag.FlagSet, c *preflight.Consumer) {
+// consumerFlags defines the flags that fill in c. Its Region is the flag's default.
+func consumerFlags(flags *flag.FlagSet, c *preflight.Consumer) {
 	flags.StringVar(&c.Stream, "stream", "", "name or ARN of the stream (required)")
 	flags.StringVar(&c.LeaseTable, "lease-table", "", "name or ARN of the lease table (required for the Go KCL), or of harlow's checkpoint table")
 	flags.StringVar((*string)(&c.Library), "library", "", "what the consumer is built on: go-kcl (the default), harlow, or loop for one with no table")
@@ -33,9 +33,9 @@ var flagOf = map[string]string{
 	"KMSKey": "-kms-key", "LeaseTableKMSKey": "-lease-table-kms-key", "CloudWatchNamespace": "-cloudwatch-namespace",
 }
 
-// InFlags makes an error about a consumer's fields speak of their flags. Any other is
+// inFlags makes an error about a consumer's fields speak of their flags. Any other is
 // returned as it is.
-func InFlags(err error) error {
+func inFlags(err error) error {
 	var mistakes []string
 	_, _ = errtree.Find(err, func(e preflight.FieldError) bool {
 		if e.Value == "" {
