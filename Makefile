@@ -24,7 +24,7 @@ demo:
 # simulation's seeds take minutes.
 test:
 	go test -race -timeout 30m $(TESTFLAGS) ./...
-	go test $(TESTFLAGS) -run '^TestCost' .
+	go test $(TESTFLAGS) -run '^TestCost' ./internal/test/e2e
 	cd internal/test/simulation && go test $(TESTFLAGS) -seeds 40
 
 FROM := 1
