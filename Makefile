@@ -79,7 +79,7 @@ $(GOLANGCI_LINT):
 
 fuzz:
 	go test ./diagnosis -run '^$$' -fuzz FuzzExplain -fuzztime 1m -fuzzminimizetime 20x
-	go test ./internal/observe -run '^$$' -fuzz FuzzEventsAreReadAsTheSDKReadsThem -fuzztime 1m -fuzzminimizetime 20x
+	go test ./internal/tap -run '^$$' -fuzz FuzzEventsAreReadAsTheSDKReadsThem -fuzztime 1m -fuzzminimizetime 20x
 
 bench:
 	cd bench && go test -run '^$$' -bench . -benchmem -count 5 $(BENCHFLAGS)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge/lockout"
-	"github.com/kclguard/kclguard/internal/observe"
+	"github.com/kclguard/kclguard/internal/tap"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -20,7 +20,7 @@ import (
 type session struct {
 	parts
 	worker   *tenure.Tenure
-	observer *observe.Observer
+	observer *tap.Observer
 	failed   <-chan struct{} // closed at this worker's failure
 
 	called    atomic.Bool
@@ -31,9 +31,9 @@ type session struct {
 }
 
 // newSession's observer knows the iterators that the previous one does, unless that is nil.
-func newSession(p parts, worker *tenure.Tenure, previous *observe.Observer) *session {
+func newSession(p parts, worker *tenure.Tenure, previous *tap.Observer) *session {
 	s := &session{parts: p, worker: worker}
-	cfg := observe.Config{
+	cfg := tap.Config{
 		Worker:       worker,
 		Observe:      s.observe,
 		Carry:        p.judge.Carry,
@@ -45,7 +45,7 @@ func newSession(p parts, worker *tenure.Tenure, previous *observe.Observer) *ses
 	if p.prober != nil {
 		cfg.Send = p.prober.Forward
 	}
-	s.observer = observe.New(cfg, previous)
+	s.observer = tap.New(cfg, previous)
 	s.failed = p.reporter.follow(worker)
 	return s
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/observe"
 	"github.com/kclguard/kclguard/internal/scope"
+	"github.com/kclguard/kclguard/internal/tap"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -60,7 +60,7 @@ type Config struct {
 //
 // Deprecated: A kclguard.Guard does this wiring itself. It keeps working, and gets nothing new.
 type Interceptor struct {
-	observer *observe.Observer
+	observer *tap.Observer
 	worker   *tenure.Tenure
 }
 
@@ -74,12 +74,12 @@ func New(cfg Config) (*Interceptor, error) {
 	if err := cfg.Codes.Validate(); err != nil {
 		return nil, fmt.Errorf("in Codes, %w", err)
 	}
-	var previous *observe.Observer
+	var previous *tap.Observer
 	if cfg.Previous != nil {
 		previous = cfg.Previous.observer
 		cfg.Previous = nil // so that a chain of them can be freed
 	}
-	inner := observe.Config{Worker: tenure.New(), Observe: cfg.tell, Scope: scope.New(scope.Config{Stream: cfg.Stream, EveryTable: true}), Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
+	inner := tap.Config{Worker: tenure.New(), Observe: cfg.tell, Scope: scope.New(scope.Config{Stream: cfg.Stream, EveryTable: true}), Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
 	if inner.Codes == nil {
 		inner.Codes = codes.Default()
 	}
@@ -90,7 +90,7 @@ func New(cfg Config) (*Interceptor, error) {
 			return cfg.Send(ctx, detector.Call(call), in, next)
 		}
 	}
-	return &Interceptor{observer: observe.New(inner, previous), worker: inner.Worker}, nil
+	return &Interceptor{observer: tap.New(inner, previous), worker: inner.Worker}, nil
 }
 
 // tell passes on the parts of an observation that package detector has names for.
@@ -122,7 +122,7 @@ func (i *Interceptor) Detach(stack *middleware.Stack) error { return i.observer.
 
 // DetachAll is the option that undoes every earlier Attach, for calls that no
 // guard should see.
-func DetachAll(stack *middleware.Stack) error { return observe.DetachAll(stack) }
+func DetachAll(stack *middleware.Stack) error { return tap.DetachAll(stack) }
 
 // Close ends the observations, the timer and the goroutines that watch
 // subscriptions. Calls and subscriptions go on undisturbed. It is idempotent.

@@ -1,4 +1,4 @@
-package observe
+package tap
 
 // An event can hold megabytes of records, which the SDK decodes anyway. So this file only looks
 // for a few keys. That is safe since a quote inside a JSON string is escaped.

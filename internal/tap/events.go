@@ -1,4 +1,4 @@
-package observe
+package tap
 
 // Replacing a subscription's reader would be a data race, so its events are seen in the
 // HTTP body, as the SDK reads it. The SDK stays one event ahead of the consumer, or two in

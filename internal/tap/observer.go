@@ -1,4 +1,4 @@
-// Package observe is the smithy-go middleware that turns calls into observations.
+// Package tap is the smithy-go middleware that turns calls into observations.
 //
 // It stands at the end of the Initialize step. There it sees the typed input and one outcome per
 // call, after the SDK's retries, on old and new SDKs alike. It ignores services other than
@@ -6,7 +6,7 @@
 //
 // GetRecords names neither its shard nor, as a rule, its stream. The observer tells both by
 // following each iterator from GetShardIterator on.
-package observe
+package tap
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package observe
+package tap
 
 // This file shows the scope what tells it the consumer's stream and tables.
 
