@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
 )
 
@@ -22,7 +21,7 @@ type condition struct {
 	problems         []problem       // oldest first
 	gaveUp           *health.Problem // the error with which the last worker has ended
 	failure          *Failure
-	progress         detector.Progress
+	progress         health.Progress
 
 	supervised bool
 	oldWorker  oldWorker

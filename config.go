@@ -110,9 +110,7 @@ func (c *Config) resolve() error {
 		codesErr = fmt.Errorf("in Codes, %w", err)
 	}
 	err := errors.Join(codesErr,
-		checkName("Stream", c.Stream, "stream"),
-		checkName("LeaseTable", c.LeaseTable, "table"),
-		checkOtherTables(c.OtherTables),
+		arns.CheckNames(c.Stream, c.LeaseTable, c.OtherTables),
 		timing.Default("Threshold", &c.Threshold, timing.DefaultThreshold),
 		timing.Check("ShutdownTimeout", c.ShutdownTimeout),
 	)
@@ -120,37 +118,16 @@ func (c *Config) resolve() error {
 	return err
 }
 
-func checkOtherTables(tables []string) (err error) {
-	if slices.Contains(tables, "") {
-		return errors.New("OtherTables has an empty name")
-	}
-	for i, table := range tables {
-		err = errors.Join(err, checkName(fmt.Sprintf("OtherTables[%d]", i), table, "table"))
-	}
-	return err
-}
-
 func (c *Config) forJudge(onChange func()) judge.Config {
 	return judge.Config{
-		Scope:              scope.Config{Stream: c.Stream, LeaseTable: c.LeaseTable, OtherTables: c.OtherTables},
-		Threshold:          c.Threshold,
-		MaxBatchTime:       c.MaxBatchTime,
-		MaxLag:             c.MaxLag,
-		Retention:          c.Retention,
-		IgnoreOtherStreams: true,
-		ProbeCalls:         !c.DisableProbes,
-		ProbeLeases:        !c.DisableProbes,
-		Clock:              c.Clock,
-		OnChange:           onChange,
+		Scope:        scope.Config{Stream: c.Stream, LeaseTable: c.LeaseTable, OtherTables: c.OtherTables},
+		Threshold:    c.Threshold,
+		MaxBatchTime: c.MaxBatchTime,
+		MaxLag:       c.MaxLag,
+		Retention:    c.Retention,
+		Profile:      c.Profile,
+		Probes:       !c.DisableProbes,
+		Clock:        c.Clock,
+		OnChange:     onChange,
 	}
-}
-
-// checkName refuses a name that AWS cannot have. It would match no call, and so leave the consumer unguarded.
-func checkName(field, value, resourceType string) error {
-	name := arns.Name(value)
-	valid := arns.ValidName(name) && (value == name || strings.HasSuffix(value, ":"+resourceType+"/"+name))
-	if value != "" && !valid {
-		return fmt.Errorf("%s is %q: want the name or the ARN of a %s", field, value, resourceType)
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/symptom"
 )
@@ -35,7 +34,7 @@ type Failure struct {
 	diagnosis.Diagnosis
 
 	retention time.Duration // by which ExpiresAt goes
-	call      fact.Call
+	call      detector.Call
 	role      detector.Role
 	err       error // the SDK's
 	startErr  error // redacted; set if the denial made Start fail

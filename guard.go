@@ -9,7 +9,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/credsfile"
 	"github.com/kclguard/kclguard/internal/judge"
@@ -56,7 +55,7 @@ func newGuard(cfg *Config) (*Guard, error) {
 	g := &Guard{parts: parts{cfg: cfg, counters: &counters{}, credentials: &credsfile.Finder{}}}
 	first := tenure.New()
 	var err error
-	g.judge, err = judge.New(cfg.forJudge(g.onChange), judge.Profile[detector.Role](cfg.Profile), first)
+	g.judge, err = judge.New(cfg.forJudge(g.onChange), first)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/symptom"
@@ -93,7 +92,7 @@ func (r *reporter) logCarry(shard string, at fact.Position) {
 	r.change(func() { r.logOfShard(slog.LevelInfo, "position carried over", attrs...) })
 }
 
-func (r *reporter) logEnding(ending lockout.Ending) {
+func (r *reporter) logEnding(ending detector.Ending) {
 	s := ending.Streak
 	message := "lasting error ended"
 	if s.Class.Terminal() {
@@ -107,7 +106,7 @@ func (r *reporter) logEnding(ending lockout.Ending) {
 		slog.String("reason", reason),
 		slog.String("service", s.Call.Service),
 		slog.String("operation", s.Call.Operation),
-		slog.String("target", redact.Text(detector.Call(s.Call).Target())),
+		slog.String("target", redact.Text(s.Call.Target())),
 		slog.String("code", redact.Text(s.Class.Code)),
 		slog.String("after", r.cfg.Clock.Now().Sub(s.Since).Round(time.Millisecond).String()),
 	)

@@ -7,7 +7,6 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/shards"
@@ -40,7 +39,7 @@ func (p *problem) kind() string {
 
 // problemKey stays the same for as long as a problem lasts.
 type problemKey struct {
-	call    fact.Call
+	call    detector.Call
 	denial  bool
 	finding shards.Finding
 	shard   string
@@ -87,7 +86,7 @@ func (r *reporter) list(snap judge.Snapshot) {
 	}
 	slices.SortStableFunc(problems, func(a, b problem) int { return a.Since.Compare(b.Since) })
 	r.problems = problems
-	r.progress = detector.Progress(r.judge.Progress())
+	r.progress = r.judge.Progress()
 }
 
 // shapeOf leaves out what differs between the attempts of one problem.
@@ -104,8 +103,8 @@ func (r *reporter) dropFindings() {
 
 // diagnose gives every problem a remedy.
 func (r *reporter) diagnose(t judge.Trouble, seen shards.Sightings) problem {
-	d := diagnosis.Explain(detector.Call(t.Call), r.credentials.Annotate(t.Err), r.cfg.Codes)
-	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: detector.Role(t.Role), Since: t.Since, Shard: redact.Text(t.Shard)}}
+	d := diagnosis.Explain(t.Call, r.credentials.Annotate(t.Err), r.cfg.Codes)
+	p := problem{shape: shapeOf(t), Problem: health.Problem{Diagnosis: d, Role: t.Role, Since: t.Since, Shard: redact.Text(t.Shard)}}
 	call := diagnosis.Diagnosis{Service: d.Service, Operation: d.Operation, Target: d.Target}.String()
 	p.Remedy = cmp.Or(d.Remedy, unknownRemedy)
 	switch {

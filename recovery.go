@@ -10,9 +10,8 @@ import (
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 )
 
 // outage is what the reporter keeps beside the failure that the status shows. This file has all the
@@ -50,7 +49,7 @@ func (r *reporter) show(f *Failure) {
 	r.failure = f
 	r.vouched = false
 	if f.Symptom != "" {
-		r.judge.Await(fact.Call{}, "")
+		r.judge.Await(detector.Call{}, "")
 	} else {
 		r.judge.Await(f.call, f.Kind)
 	}
@@ -62,7 +61,7 @@ func (r *reporter) review(snap judge.Snapshot) {
 	running := r.worker.started && r.following()
 	allowed := evidence.Allowed()
 	// One fix may have ended all denials. So only one that was seen after the fix counts.
-	next := slices.IndexFunc(snap.Streaks, func(s lockout.Streak) bool { return s.PreventsReading() && s.Last.After(evidence.AllowedAt) })
+	next := slices.IndexFunc(snap.Streaks, func(s detector.Streak) bool { return s.PreventsReading() && s.Last.After(evidence.AllowedAt) })
 	switch {
 	case running && r.failure.curedByStarting() && r.beneath != nil:
 		r.show(r.beneath)
@@ -72,11 +71,11 @@ func (r *reporter) review(snap judge.Snapshot) {
 	case allowed && evidence.ByProbe && next >= 0:
 		// The operator must not chase a permission that is back while another is still
 		// missing. It is the same outage, so OnFailure is not told.
-		r.show(r.newFailure(judge.Verdict{Streak: snap.Streaks[next]}, snap))
+		r.show(r.newFailure(judge.VerdictOf(snap.Streaks[next]), snap))
 		r.announced = r.failure
 		r.beneath = nil
 		r.logProblem(slog.LevelWarn, "consumer still locked out", r.failure.problem())
-	case running && allowed && !slices.ContainsFunc(snap.Streaks, lockout.Streak.PreventsReading):
+	case running && allowed && !slices.ContainsFunc(snap.Streaks, detector.Streak.PreventsReading):
 		r.resume()
 	}
 }
@@ -128,12 +127,12 @@ func (s *session) awaitOtherEvidence(ctx context.Context, ready func(context.Con
 // subscription can. A worker that has long had no subscription is not locked out of anything.
 func (s *session) standsByAfterKMS(f *Failure, snap judge.Snapshot) bool {
 	idle := snap.Subscriptions == 0 && s.cfg.Clock.Now().Sub(snap.LastRead) >= s.judge.Times.ResetGap()
-	return f.Kind == codes.KMS && f.call.Operation == fact.SubscribeToShard && idle
+	return f.Kind == codes.KMS && f.call.Operation == api.SubscribeToShard && idle
 }
 
 // troublesWorker leaves out the denials that only an earlier worker has met.
-func troublesWorker(s lockout.Streak) bool {
-	return s.Role != lockout.Absorbed && (s.Own || !s.Class.Terminal())
+func troublesWorker(s detector.Streak) bool {
+	return s.Role != detector.Absorbed && (s.Own || !s.Class.Terminal())
 }
 
 // vouch ends a failure, unless another has replaced it. It takes the lock.

@@ -12,7 +12,6 @@ import (
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/credsfile"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
@@ -140,7 +139,7 @@ func (r *reporter) status(most int) health.Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.condition
-	now.progress = detector.Progress(r.judge.Progress())
+	now.progress = r.judge.Progress()
 	return now.describe(most)
 }
 
@@ -177,10 +176,10 @@ func (r *reporter) start() {
 func (r *reporter) startUnattended() { r.changeUnlessStopped(func() { r.started = true }) }
 
 // fail makes a denial the failure of a worker that has given up over it.
-func (r *reporter) fail(denial lockout.Streak, startErr error) {
+func (r *reporter) fail(denial detector.Streak, startErr error) {
 	r.change(func() {
 		if r.following() {
-			failure := r.newFailure(judge.Verdict{Streak: denial}, r.judge.Snapshot())
+			failure := r.newFailure(judge.VerdictOf(denial), r.judge.Snapshot())
 			failure.startErr = startErr
 			r.raise(failure)
 		}

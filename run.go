@@ -10,8 +10,8 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/diagnosis"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/errtree"
-	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/shards"
@@ -162,7 +162,7 @@ func (s *session) run(ctx context.Context, build func() (Worker, error), supervi
 // lostRaceForTable reports whether a peer has created the lease table between the worker's look and its
 // own attempt. The next worker will find the table. Cause may be nil.
 func lostRaceForTable(cause *health.Problem) bool {
-	return cause != nil && cause.Operation == "CreateTable" && cause.Code == fact.InUse
+	return cause != nil && cause.Operation == "CreateTable" && cause.Code == api.InUse
 }
 
 const ownErrorRemedy = "The error is the worker's own, and Supervise starts a new one after its backoff. If it comes again and again, remove its cause."

@@ -8,8 +8,8 @@ import (
 
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/tap"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
@@ -24,7 +24,7 @@ type session struct {
 	failed   <-chan struct{} // closed at this worker's failure
 
 	called    atomic.Bool
-	lastError atomic.Pointer[lockout.Streak] // that was no denial
+	lastError atomic.Pointer[detector.Streak] // that was no denial
 	fenced    atomic.Bool
 	// underRun is set if the clients from Guard.Wrap are the worker's own.
 	underRun atomic.Bool
@@ -62,7 +62,7 @@ func (s *session) next(supervised bool) *session {
 
 // observe runs on every call, so a healthy one must get through without allocating.
 func (s *session) observe(o *fact.Observation) {
-	if o.Err != nil && o.Outcome != fact.Unanswered && !s.worker.Ended() {
+	if o.Err != nil && o.Outcome != detector.Unanswered && !s.worker.Ended() {
 		s.noteError(o)
 	}
 	if o.Carried && o.Event == fact.ShardOpened {
@@ -85,8 +85,8 @@ func (s *session) noteError(o *fact.Observation) {
 	if strings.HasPrefix(o.Class.Code, "ExpiredToken") {
 		s.credentials.Look()
 	}
-	if o.Outcome == fact.Errored && !errors.Is(o.Err, context.Canceled) {
-		s.lastError.Store(&lockout.Streak{Call: o.Call, Role: s.judge.Role(o.Call), Class: o.Class, Err: o.Err})
+	if o.Outcome == detector.Errored && !errors.Is(o.Err, context.Canceled) {
+		s.lastError.Store(&detector.Streak{Call: o.Call, Role: s.judge.Role(o.Call), Class: o.Class, Err: o.Err})
 	}
 }
 

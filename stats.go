@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fact"
@@ -107,7 +108,7 @@ type counters struct {
 func (c *counters) add(o *fact.Observation) {
 	key, counts := DenialKey{o.Call.Service, o.Call.Operation, o.Class.Code}, &c.errors
 	switch {
-	case o.Outcome == fact.Denied:
+	case o.Outcome == detector.Denied:
 		counts = &c.denials
 	case !slices.Contains(commonCodes, key.Code):
 		key.Code = "other"

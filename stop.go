@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
@@ -96,7 +96,7 @@ var errFenced = errors.New("kclguard: this worker has been told to stop, so it m
 
 // refuse is the fence, which ends a worker that ignores Shutdown: the Go KCL waits for a parent
 // shard until a read of that shard's lease fails. All that a batch in hand may need passes.
-func (s *session) refuse(call fact.Call, shard string) error {
+func (s *session) refuse(call detector.Call, shard string) error {
 	if s.fenced.Load() && !s.worker.Over() && s.judge.IsForNewWork(call, shard) {
 		return errFenced
 	}

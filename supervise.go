@@ -11,7 +11,6 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/recovered"
 	"github.com/kclguard/kclguard/internal/redact"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
@@ -217,19 +216,19 @@ func (sv *supervisor) pauseWithProbes(ctx context.Context, wait time.Duration) {
 }
 
 // freshDenial returns one that a new worker would meet.
-func freshDenial(snap judge.Snapshot, now time.Time) (_ lockout.Streak, found bool) {
+func freshDenial(snap judge.Snapshot, now time.Time) (_ detector.Streak, found bool) {
 	for _, s := range snap.Streaks {
 		matters := s.PreventsReading() || s.Call == snap.Awaited.Call
 		if matters && now.Sub(s.Last) < freshFor {
 			return s, true
 		}
 	}
-	return lockout.Streak{}, false
+	return detector.Streak{}, false
 }
 
-func (sv *supervisor) stillDenied(denial lockout.Streak) string {
+func (sv *supervisor) stillDenied(denial detector.Streak) string {
 	return fmt.Sprintf("%s on %s is still denied. A new worker is tried once probes find it allowed, or else after %v.",
-		denial.Call.Operation, redact.Text(detector.Call(denial.Call).Target()), sv.MaxBackoff)
+		denial.Call.Operation, redact.Text(denial.Call.Target()), sv.MaxBackoff)
 }
 
 // askReady runs the readiness check, and shows its error. A check that ignores its context is waited for,

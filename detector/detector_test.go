@@ -2,7 +2,11 @@ package detector_test
 
 import (
 	"fmt"
+	"log"
+	"runtime/pprof"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -11,15 +15,98 @@ import (
 	"github.com/kclguard/kclguard/detector"
 )
 
-func TestOnChangeTellsOfNewsAndNotOfEveryDenial(t *testing.T) {
-	var r rig
-	var open []int
-	r = newRig(t, func(c *detector.Config) {
-		c.OnChange = func() { open = append(open, len(r.streaks())) } // would deadlock under the lock
+// goroutineLabels returns the goroutine profile, in which each goroutine's labels stand.
+func goroutineLabels() string {
+	var profile strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes all
+	return profile.String()
+}
+
+func TestOnVerdictIsCalledOnceOnALabelledGoroutineOfItsOwn(t *testing.T) {
+	for _, stream := range []string{"orders", "arn:aws:kinesis:us-east-1:111122223333:stream/orders", ""} {
+		synctest.Test(t, func(t *testing.T) {
+			var r rig
+			var verdicts []detector.Verdict
+			release := make(chan struct{})
+			r = newRig(t, func(c *detector.Config) {
+				c.Stream = stream
+				c.OnVerdict = func(v detector.Verdict) {
+					<-release // as Shutdown waits for the goroutine of the call
+					r.Close()
+					verdicts = append(verdicts, v)
+				}
+			})
+			r.repeat(time.Minute, time.Hour, func() { r.deny(getRecords) })
+			synctest.Wait()
+			assert.Contains(t, goroutineLabels(), `"stream":"orders"`)
+
+			close(release)
+			synctest.Wait()
+			require.Len(t, verdicts, 1)
+			assert.Equal(t, getRecords, verdicts[0].Streak.Call)
+		})
+	}
+}
+
+func TestAPanicInOnVerdictIsLogged(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, func(c *detector.Config) {
+			c.OnVerdict = func(detector.Verdict) { panic("no worker") }
+		})
+		r.repeat(time.Minute, threshold, func() { r.deny(getRecords) })
 	})
-	r.repeat(time.Second, time.Minute, func() { r.deny(scan); r.succeed(getItem) })
-	r.succeed(scan)
-	assert.Equal(t, []int{1, 0}, open)
+	assert.Contains(t, logged.String(), "OnVerdict panicked")
+}
+
+func TestNewNamesTheFieldThatMakesNoSense(t *testing.T) {
+	for field, cfg := range map[string]detector.Config{
+		"Stream":           {Stream: "orders "},
+		"LeaseTable":       {LeaseTable: "table/app"},
+		"OtherTables":      {OtherTables: []string{""}},
+		"Threshold":        {Threshold: 120},
+		"Profile.DynamoDB": {Profile: detector.Profile{DynamoDB: map[string]detector.Role{"Scan": "vital"}}},
+	} {
+		_, err := detector.New(cfg)
+		assert.ErrorContains(t, err, field)
+	}
+}
+
+func TestAWorkerThatRenewsALeaseHoldsAShard(t *testing.T) {
+	r := newRig(t)
+	r.repeat(10*time.Second, time.Hour, func() {
+		r.Observe(detector.Observation{Call: putItem, Shard: "a"})
+		r.deny(listShards)
+	})
+	assert.Nil(t, r.verdict(), "it may be in a long batch")
+
+	r.repeat(10*time.Second, threshold, func() { r.deny(listShards) })
+	assert.NotNil(t, r.verdict())
+}
+
+func TestALoopGetsTimeForItsBatchWhicheverShardWasReadLast(t *testing.T) {
+	r := newRig(t, func(c *detector.Config) { c.Profile = detector.Generic() })
+	r.Observe(detector.Observation{Call: getRecords, Shard: "busy"})
+	r.Observe(detector.Observation{Call: getRecords, Shard: "idle", Outcome: detector.Empty})
+	r.repeat(time.Minute, 6*time.Minute, func() { r.deny(listShards) })
+	assert.Nil(t, r.verdict())
+
+	r.repeat(time.Minute, time.Minute, func() { r.deny(listShards) })
+	assert.NotNil(t, r.verdict())
+}
+
+func TestOneDeniedSubscriptionStopsNoWorkerThatHasOthers(t *testing.T) {
+	r := newRig(t)
+	denial := detector.Observation{Call: subscribe, Shard: "bad", Outcome: detector.Denied, Class: noPermission, Err: errAWS}
+	r.Observe(detector.Observation{Call: subscribe, Shard: "good", Outcome: detector.Subscribed})
+	r.repeat(time.Minute, time.Hour, func() { r.Observe(denial) })
+	assert.Nil(t, r.verdict())
+
+	r.Observe(detector.Observation{Call: subscribe, Shard: "good", Outcome: detector.Unsubscribed})
+	r.Observe(denial)
+	assert.NotNil(t, r.verdict())
 }
 
 func TestTheVerdictIsFinal(t *testing.T) {
@@ -69,8 +156,6 @@ func TestTheProfileIsCopied(t *testing.T) {
 	r.repeat(time.Minute, threshold, func() { r.deny(getRecords); r.deny(scan) })
 	require.NotNil(t, r.verdict())
 	assert.Equal(t, scan, r.verdict().Streak.Call)
-	assert.True(t, r.Needs(detector.DynamoDB))
-	assert.False(t, r.Needs(detector.Kinesis))
 }
 
 func TestAHealthyCallAllocatesNothing(t *testing.T) {

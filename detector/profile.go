@@ -1,9 +1,13 @@
 package detector
 
 import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/judge"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Role says what a lasting denial of an operation means for the consumer.
@@ -28,8 +32,8 @@ type Profile struct {
 	Stall bool
 
 	// ShardSyncInterval is the mean time between the consumer's shard syncs: the
-	// KCL's ShardSyncIntervalMillis. Zero means that the guard measures it. A test with a
-	// short threshold sets it, since the guard otherwise allows for at least a minute.
+	// KCL's ShardSyncIntervalMillis. Zero means that it is measured. A test with a
+	// short threshold sets it, since a measured one counts as at least a minute.
 	ShardSyncInterval time.Duration
 
 	// NoLeases is for a consumer that takes no leases as the Go KCL does. It may do
@@ -44,7 +48,13 @@ type Profile struct {
 }
 
 // GoKCL returns the default profile, for vmware-go-kcl-v2 and its forks.
-func GoKCL() Profile { return Profile(judge.GoKCL[Role]()) }
+func GoKCL() Profile {
+	return Profile{
+		Kinesis:  map[string]Role{"GetRecords": Essential, "SubscribeToShard": Essential, "ListShards": Discovery, "GetShardIterator": Discovery},
+		DynamoDB: map[string]Role{"GetItem": Essential, "PutItem": Essential, "Query": Essential},
+		Stall:    true,
+	}
+}
 
 // KCL3 returns the profile for the call pattern of KCL 3.x, which finds its
 // leases with Query and absorbs a failure of the item operations.
@@ -66,4 +76,64 @@ func Generic() Profile {
 		p.DynamoDB[operation] = Discovery
 	}
 	return p
+}
+
+// resolve returns a copy that shares no map with p, and has the defaults filled in.
+func (p Profile) resolve() (Profile, error) {
+	if p.Kinesis == nil && p.DynamoDB == nil {
+		goKCL := GoKCL()
+		p.Kinesis = goKCL.Kinesis
+		p.DynamoDB = goKCL.DynamoDB
+		p.Stall = goKCL.Stall
+	}
+	p.Kinesis = maps.Clone(p.Kinesis)
+	p.DynamoDB = maps.Clone(p.DynamoDB)
+	return p, errors.Join(p.checkRoles(Kinesis), p.checkRoles(DynamoDB), timing.Check("Profile.ShardSyncInterval", p.ShardSyncInterval))
+}
+
+var operationName = regexp.MustCompile(`^[A-Z][A-Za-z]+$`)
+
+func (p *Profile) checkRoles(service string) error {
+	for operation, role := range p.roles(service) {
+		if !operationName.MatchString(operation) {
+			return fmt.Errorf("in Profile.%s, %q is not an operation name such as GetRecords", service, operation)
+		}
+		if role != Essential && role != Discovery && role != Absorbed {
+			return fmt.Errorf("in Profile.%s, %s has the unknown role %q", service, operation, role)
+		}
+	}
+	return nil
+}
+
+func (p *Profile) roles(service string) map[string]Role {
+	switch service {
+	case Kinesis:
+		return p.Kinesis
+	case DynamoDB:
+		return p.DynamoDB
+	default:
+		return nil
+	}
+}
+
+// Role returns what a lasting denial of call means for the consumer. It may be called at any time.
+func (r *Rule) Role(call Call) Role {
+	if role, listed := r.profile.roles(call.Service)[call.Operation]; listed && r.owns(call) {
+		return role
+	}
+	return Absorbed
+}
+
+// Needs reports whether the consumer is bound to call service. One that takes no leases may do
+// without DynamoDB. It may be called at any time.
+func (r *Rule) Needs(service string) bool {
+	if service == DynamoDB && r.profile.NoLeases {
+		return false
+	}
+	for _, role := range r.profile.roles(service) {
+		if role != Absorbed {
+			return true
+		}
+	}
+	return false
 }

@@ -30,19 +30,22 @@ func TestNoVerdictWithoutCause(t *testing.T) {
 			first       *detector.Verdict
 			deniedSince = map[detector.Call]time.Time{} // with no success since
 		)
-		r = newRig(t, func(c *detector.Config) {
-			c.OnChange = func() {
-				require.Nil(t, first, "news after the verdict")
-				if first = r.verdict(); first == nil {
-					return
-				}
-				verdicts[first.Stalled]++
-				since, denied := deniedSince[first.Streak.Call]
-				require.True(t, denied, "a verdict without a standing denial")
-				require.Contains(t, relevant, first.Streak.Call)
-				require.GreaterOrEqual(t, r.Now().Sub(since), threshold)
+		r = newRig(t)
+		checkVerdict := func(t *rapid.T) {
+			if first != nil {
+				require.Equal(t, first, r.verdict(), "a verdict is final")
+				return
 			}
-		})
+			first = r.verdict()
+			if first == nil {
+				return
+			}
+			verdicts[first.Stalled]++
+			since, denied := deniedSince[first.Streak.Call]
+			require.True(t, denied, "a verdict without a standing denial")
+			require.Contains(t, relevant, first.Streak.Call)
+			require.GreaterOrEqual(t, r.Now().Sub(since), threshold)
+		}
 		deny := func(t *rapid.T) {
 			call := calls.Draw(t, "call")
 			if _, denied := deniedSince[call]; !denied {
@@ -66,7 +69,7 @@ func TestNoVerdictWithoutCause(t *testing.T) {
 				r.Advance(pauses.Draw(t, "open"))
 				r.see(subscribe, detector.Unsubscribed)
 			},
-			"": func(t *rapid.T) { require.Equal(t, first, r.verdict()) },
+			"": checkVerdict,
 		})
 	})
 	assert.Len(t, verdicts, 2, "the interleavings must reach both sorts of verdict")

@@ -21,7 +21,7 @@ func TestAStreakMaturesAtTheThresholdAndNotBefore(t *testing.T) {
 	assert.Nil(t, r.verdict(), "time alone matures nothing")
 	r.deny(getRecords)
 	assert.Equal(t, &detector.Verdict{Streak: detector.Streak{
-		Call: getRecords, Role: detector.Essential, Since: epoch, Last: epoch.Add(threshold), Class: noPermission, Err: errAWS,
+		Call: getRecords, Role: detector.Essential, Since: epoch, Last: epoch.Add(threshold), Class: noPermission, Err: errAWS, Own: true,
 	}}, r.verdict())
 }
 
@@ -230,14 +230,6 @@ func TestASuccessOnAnotherShardRestartsTheClockAndKeepsTheStreak(t *testing.T) {
 
 	r.Observe(detector.Observation{Call: getRecords, Shard: "bad"})
 	assert.Empty(t, r.streaks())
-}
-
-func TestAProbeAloneOpensNoStreak(t *testing.T) {
-	r := newRig(t)
-	r.repeat(time.Minute, time.Hour, func() {
-		r.Observe(detector.Observation{Call: putItem, Outcome: detector.Denied, Class: noPermission, Probe: true})
-	})
-	assert.Zero(t, r.Snapshot())
 }
 
 func TestADenialThatProbesKeepContradictingIsShownAndNeverStops(t *testing.T) {

@@ -39,7 +39,7 @@ type Status struct {
 	// MoreProblems counts, by kind, those that are left out.
 	MoreProblems map[string]int `json:"more_problems,omitempty"`
 	// Progress is zero until the consumer has listed a shard, read or checkpointed.
-	Progress detector.Progress `json:"progress,omitzero"`
+	Progress Progress `json:"progress,omitzero"`
 }
 
 // Problem is a call that is denied or keeps failing in another way, or a symptom.

@@ -7,7 +7,6 @@ package interceptor
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +16,7 @@ import (
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/tap"
@@ -32,21 +32,9 @@ type Config struct {
 	// [detector.Detector.Observe] is. Required.
 	Observe func(detector.Observation)
 
-	// ObserveShard receives the facts about shards in the same way, as
-	// [detector.Detector.ObserveShard] does. It may be nil.
-	ObserveShard func(detector.ShardFact)
-
-	// Send, if set, takes the place of next for each call that is observed. It must
-	// pass the call on to next.
-	Send func(ctx context.Context, call detector.Call, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error)
-
 	// Stream is the name given to a Kinesis call that names no stream, if its
 	// iterator or page token did not pass through the interceptor. It may be empty.
 	Stream string
-
-	// Previous is the interceptor that this one replaces, if any. The two know the
-	// same iterators, and count as one in Attach and Detach.
-	Previous *Interceptor
 
 	// Codes says which errors are denials. Nil means [codes.Default].
 	Codes codes.Set
@@ -74,42 +62,21 @@ func New(cfg Config) (*Interceptor, error) {
 	if err := cfg.Codes.Validate(); err != nil {
 		return nil, fmt.Errorf("in Codes, %w", err)
 	}
-	var previous *tap.Observer
-	if cfg.Previous != nil {
-		previous = cfg.Previous.observer
-		cfg.Previous = nil // so that a chain of them can be freed
-	}
 	inner := tap.Config{Worker: tenure.New(), Observe: cfg.tell, Scope: scope.New(scope.Config{Stream: cfg.Stream, EveryTable: true}), Codes: maps.Clone(cfg.Codes), Clock: cmp.Or(cfg.Clock, clock.Real())}
 	if inner.Codes == nil {
 		inner.Codes = codes.Default()
 	}
-	if cfg.Send != nil {
-		inner.Send = func(
-			ctx context.Context, call fact.Call, _ string, in middleware.InitializeInput, next middleware.InitializeHandler,
-		) (middleware.InitializeOutput, middleware.Metadata, error) {
-			return cfg.Send(ctx, detector.Call(call), in, next)
-		}
-	}
-	return &Interceptor{observer: tap.New(inner, previous), worker: inner.Worker}, nil
+	return &Interceptor{observer: tap.New(inner, nil), worker: inner.Worker}, nil
 }
 
-// tell passes on the parts of an observation that package detector has names for.
 func (c *Config) tell(o *fact.Observation) {
-	call := detector.Call(o.Call)
-	needsShard := o.Event == fact.ShardEnded || o.Event == fact.LeaseRead
-	if c.ObserveShard != nil && o.Event >= fact.ShardListed && o.Event <= fact.Checkpointed && (o.Shard != "" || !needsShard) {
-		c.ObserveShard(detector.ShardFact{
-			Call: call, Event: detector.ShardEvent(o.Event - fact.ShardListed), Shard: o.Shard,
-			Parents: o.Parents, Owner: o.Lease.Owner, Checkpoint: o.Lease.Checkpoint,
-		})
-	}
-	outcome := o.Outcome
+	seen := o.Observation
 	// A detector sees no events, so only the subscription itself can end a KMS denial there.
-	if outcome == fact.Empty && o.Call.Operation == fact.SubscribeToShard {
-		outcome = fact.Authorized
+	if seen.Outcome == detector.Empty && seen.Call.Operation == api.SubscribeToShard {
+		seen.Outcome = detector.Authorized
 	}
-	if outcome <= fact.Unanswered {
-		c.Observe(detector.Observation{Call: call, Outcome: detector.Outcome(outcome), Class: o.Class, Err: o.Err, Shard: o.Shard})
+	if seen.Outcome != fact.NoOutcome && !seen.Outcome.IsEvent() {
+		c.Observe(seen)
 	}
 }
 

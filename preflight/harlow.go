@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/probe"
@@ -37,12 +38,12 @@ func (p *prober) putToGroup(ctx context.Context) Result {
 	_, err := p.dynamodb.PutItem(ctx, &dynamodb.PutItemInput{
 		TableName: &p.consumer.ConsumerGroupTable, Item: harlowKey(), ConditionExpression: aws.String(probe.Impossible),
 	})
-	return p.judgeItem(p.onGroup("PutItem"), err, probe.ConditionFailed)
+	return p.judgeItem(p.onGroup("PutItem"), err, api.ConditionFailed)
 }
 
 func (p *prober) updateGroup(ctx context.Context) Result {
 	_, err := p.dynamodb.UpdateItem(ctx, &dynamodb.UpdateItemInput{
 		TableName: &p.consumer.ConsumerGroupTable, Key: harlowKey(), ConditionExpression: aws.String(probe.Impossible), UpdateExpression: aws.String("REMOVE lease_owner"),
 	})
-	return p.judgeItem(p.onGroup("UpdateItem"), err, probe.ConditionFailed)
+	return p.judgeItem(p.onGroup("UpdateItem"), err, api.ConditionFailed)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/probe"
@@ -130,7 +131,7 @@ func (p *prober) putItem(ctx context.Context) Result {
 	_, err := p.dynamodb.PutItem(ctx, &dynamodb.PutItemInput{
 		TableName: &p.consumer.LeaseTable, Item: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
 	})
-	return p.judgeItem(p.onTable("PutItem"), err, probe.ConditionFailed)
+	return p.judgeItem(p.onTable("PutItem"), err, api.ConditionFailed)
 }
 
 func (p *prober) updateItem(ctx context.Context) Result {
@@ -138,14 +139,14 @@ func (p *prober) updateItem(ctx context.Context) Result {
 		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
 		UpdateExpression: aws.String("REMOVE AssignedTo"),
 	})
-	return judge(p.onTable("UpdateItem"), err, probe.ConditionFailed)
+	return judge(p.onTable("UpdateItem"), err, api.ConditionFailed)
 }
 
 func (p *prober) deleteItem(ctx context.Context) Result {
 	_, err := p.dynamodb.DeleteItem(ctx, &dynamodb.DeleteItemInput{
 		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
 	})
-	return judge(p.onTable("DeleteItem"), err, probe.ConditionFailed)
+	return judge(p.onTable("DeleteItem"), err, api.ConditionFailed)
 }
 
 func (p *prober) scan(ctx context.Context) Result {

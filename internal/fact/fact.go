@@ -1,89 +1,21 @@
-// Package fact is the vocabulary between the middleware, the prober and the judge: what one
-// call shows. It knows no SDK.
+// Package fact is what one call shows of shards and leases, beyond the outcome that package detector
+// gets. It knows no SDK.
 package fact
 
 import (
 	"cmp"
 	"time"
 
-	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
-// The services, as the SDK names them.
-const (
-	Kinesis  = "Kinesis"
-	DynamoDB = "DynamoDB"
-)
+// NoOutcome is the outcome of an observation that is only its Event. The lock-out rule gets none of those.
+const NoOutcome detector.Outcome = -1
 
-// The operations that mean more to the rules than their role.
-const (
-	GetRecords       = "GetRecords"
-	GetShardIterator = "GetShardIterator"
-	SubscribeToShard = "SubscribeToShard"
-	GetItem          = "GetItem"
-)
-
-// InUse is the code with which Kinesis ends a subscription that another has taken over, and DynamoDB
-// refuses to create a table that exists.
-const InUse = "ResourceInUseException"
-
-// ExpiredIterator is the code of a read that comes too long after the last.
-const ExpiredIterator = "ExpiredIteratorException"
-
-// Call is an operation on a resource. It converts to a detector.Call.
-type Call struct{ Service, Operation, Name, Index string }
-
-// IsStreamRead reports whether the call is one by which a consumer reads a stream.
-func (c Call) IsStreamRead() bool {
-	switch c.Operation {
-	case "ListShards", GetShardIterator, GetRecords, SubscribeToShard:
-		return true
-	default:
-		return false
-	}
-}
-
-// IsItemWrite reports whether the call changes one item of a table.
-func (c Call) IsItemWrite() bool {
-	return c.Operation == "PutItem" || c.Operation == "UpdateItem" || c.Operation == "DeleteItem"
-}
-
-// Outcome is what became of a call. The first seven are package detector's.
-type Outcome int
-
-// The outcomes.
-const (
-	Authorized Outcome = iota
-	Empty              // an authorized read that returned no records, or a subscription that has stayed open
-	Denied
-	Errored
-	Subscribed
-	Unsubscribed
-	Unanswered // the call is overdue
-	Delivered  // an event has come through an open subscription
-	Untraced   // a read has succeeded, but its stream cannot be told
-	NoOutcome  // the observation is only its Event
-)
-
-// Disproves reports whether the outcome shows that a denial of the given kind is
-// over. A read with no records may have had nothing to decrypt.
-func (o Outcome) Disproves(denial codes.Kind) bool {
-	return o == Authorized || o == Empty && denial != codes.KMS
-}
-
-// Allowed reports whether AWS has let the call through.
-func (o Outcome) Allowed() bool { return o == Authorized || o == Empty }
-
-// Failed reports whether the call has ended in an error.
-func (o Outcome) Failed() bool { return o == Denied || o == Errored }
-
-// Troubled reports whether the call has failed, or is overdue.
-func (o Outcome) Troubled() bool { return o.Failed() || o == Unanswered }
-
-// Event is what a call shows of a shard, beyond its outcome. Those from ShardListed
-// to Checkpointed are package detector's, plus one.
+// Event is what a call shows of a shard, beyond its outcome.
 type Event int
 
 // The events.
@@ -116,13 +48,8 @@ const (
 
 // Observation is all that one call shows.
 type Observation struct {
-	Call    Call
-	Outcome Outcome
-	Class   codes.Class // of Err
-	Err     error
-	Shard   string
-	Probe   bool
-	Worker  *tenure.Tenure // that made the call
+	detector.Observation
+	Worker *tenure.Tenure // that made the call
 
 	Event   Event
 	Lease   Lease
@@ -132,8 +59,6 @@ type Observation struct {
 	Parents [2]string // of ShardListed and ShardNamed
 	Closed  bool      // of ShardListed
 
-	// Took is how long a read has waited for its answer, or the SDK for an event.
-	Took time.Duration
 	// Chain counts up with each opening of a shard. A read or an event has that of the opening which led to it.
 	Chain uint64
 	// Reader has made a chain's first read, or has subscribed.
@@ -162,17 +87,17 @@ const (
 // Step returns what the observation means for a shard's reader. A probe is no reader.
 func (o *Observation) Step() Step {
 	switch {
-	case o.Call.Service != Kinesis || o.Outcome == NoOutcome || o.Probe:
+	case o.Call.Service != detector.Kinesis || o.Outcome == NoOutcome || o.Probe:
 		return NoStep
-	case o.Outcome == Unsubscribed:
+	case o.Outcome == detector.Unsubscribed:
 		return Closed
-	case o.Outcome == Unanswered:
+	case o.Outcome == detector.Unanswered:
 		return ReadOverdue
 	case o.Outcome.Failed():
 		return ReadFailed
-	case o.Outcome == Subscribed || o.Call.Operation == GetShardIterator:
+	case o.Outcome == detector.Subscribed || o.Call.Operation == api.GetShardIterator:
 		return Opened
-	case o.Outcome == Delivered || o.Call.Operation == GetRecords:
+	case o.Outcome.IsEvent() || o.Call.Operation == api.GetRecords:
 		return Read
 	case o.Shard != "":
 		return Settled

@@ -6,33 +6,38 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/shards"
 )
 
 // Verdict says that the worker must be stopped.
 type Verdict struct {
-	Streak  lockout.Streak
-	Stalled bool
+	detector.Verdict
 	// Trouble is zero for a lock-out.
 	Trouble Trouble
+}
+
+// VerdictOf returns the verdict of a lock-out by a denial.
+func VerdictOf(denial detector.Streak) Verdict {
+	return Verdict{Verdict: detector.Verdict{Streak: denial}}
 }
 
 // Trouble is a streak, or a finding of the progress rule. The Streak of a finding has its shard
 // and its start, and the last failed call about the shard, if there is one.
 type Trouble struct {
-	lockout.Streak
+	detector.Streak
 	shards.Details
 	// CauseIsOver is set if that call no longer fails, so that its remedy would mend nothing.
 	CauseIsOver bool
 }
 
 func (j *Judge) troubleOf(report shards.Report) Trouble {
-	streak := lockout.Streak{
-		Call:  fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: j.Stream()},
-		Role:  lockout.Essential,
+	streak := detector.Streak{
+		Call:  detector.Call{Service: detector.Kinesis, Operation: api.GetRecords, Name: j.Stream()},
+		Role:  detector.Essential,
 		Shard: report.Shard,
 		Since: report.Since,
 		Last:  report.Since,
@@ -42,7 +47,7 @@ func (j *Judge) troubleOf(report shards.Report) Trouble {
 		streak.Class = cause.Class
 		streak.Err = cause.Err
 	} else if j.stream.Reads().FanOut {
-		streak.Call.Operation = fact.SubscribeToShard
+		streak.Call.Operation = api.SubscribeToShard
 	}
 	over := report.Cause != nil && !j.lockout.StillFails(streak.Call, j.Clock.Now())
 	return Trouble{Streak: streak, Details: report.Details, CauseIsOver: over}
@@ -50,10 +55,10 @@ func (j *Judge) troubleOf(report shards.Report) Trouble {
 
 // Snapshot is the judge's knowledge at one moment.
 type Snapshot struct {
-	Streaks  []lockout.Streak // oldest first
-	Troubles []Trouble        // by shard
-	Verdict  *Verdict         // final for a worker that the guard runs
-	Awaited  lockout.Evidence
+	Streaks  []detector.Streak // oldest first
+	Troubles []Trouble         // by shard
+	Verdict  *Verdict          // final for a worker that the guard runs
+	Awaited  Evidence
 	shards.Sightings
 	// These are about the present worker. It is UnderWay if it has read, or is a standby.
 	CallsStream, UnderWay bool
@@ -75,7 +80,7 @@ func (j *Judge) Snapshot() Snapshot {
 	snap := Snapshot{
 		Streaks:       j.lockout.Streaks(),
 		Verdict:       j.worker.verdict,
-		Awaited:       j.lockout.Awaited(),
+		Awaited:       j.awaited,
 		Sightings:     j.progress.Sightings(),
 		CallsStream:   j.stream.Reads().CallsStream,
 		LastRead:      j.stream.Reads().Last,
@@ -93,7 +98,7 @@ func (j *Judge) Snapshot() Snapshot {
 
 // Notices is what has happened, and is not in a snapshot.
 type Notices struct {
-	Endings  []lockout.Ending
+	Endings  []detector.Ending
 	Warnings []shards.Notice
 }
 
@@ -112,10 +117,10 @@ func (j *Judge) Warnings() map[shards.Warning]uint64 {
 }
 
 // Progress returns how far the consumer is getting.
-func (j *Judge) Progress() shards.Figures {
+func (j *Judge) Progress() health.Progress {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.progress.Figures(j.atWork(), j.Clock.Now())
+	return j.progress.Progress(j.atWork(), j.Clock.Now())
 }
 
 // Rows returns the unfinished shards, by ID.
@@ -132,37 +137,15 @@ func (j *Judge) Marks() []shards.Mark {
 	return j.progress.Marks(j.atWork(), j.Clock.Now())
 }
 
-// Blame returns the denial that made the worker give up with err, by rule 9.
-func (j *Judge) Blame(err error, starting bool) (_ lockout.Streak, found bool) {
-	j.mu.Lock()
-	suspects := j.lockout.Suspects()
-	j.mu.Unlock()
-	return suspects.Blame(err, starting, j.Scope)
-}
-
-// Await begins to collect evidence about a denial, in place of any other. A zero call ends that.
-func (j *Judge) Await(call fact.Call, kind codes.Kind) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.lockout.Await(call, kind)
-}
-
-// Resume ends the wait for evidence, and returns the calls that are still denied.
-func (j *Judge) Resume() []fact.Call {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.lockout.Resume()
-}
-
 // Questions is what probes should find out.
 type Questions struct {
 	// Denied holds the calls that are denied. If one is needed, the worker may no
 	// longer get to its other calls, so those are in question too.
-	Denied []lockout.Question
+	Denied []detector.Question
 	// Leases names the shards whose lease is to be read with GetLease, the one that has
 	// waited longest first.
 	Leases   []string
-	GetLease fact.Call
+	GetLease detector.Call
 	// Retention is set until [Judge.NoteRetention] is called, once it matters.
 	Retention bool
 }
@@ -172,13 +155,13 @@ func (j *Judge) Questions() Questions {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	q := Questions{
-		Denied:   j.lockout.Questions(),
-		GetLease: fact.Call{Service: fact.DynamoDB, Operation: fact.GetItem, Name: j.LeaseTable()},
+		Denied:   j.awaited.addQuestion(j.lockout.Questions()),
+		GetLease: detector.Call{Service: detector.DynamoDB, Operation: api.GetItem, Name: j.LeaseTable()},
 	}
 	if j.atWork() {
 		q.Leases = j.progress.LeasesToProbe()
 	}
-	outage := slices.ContainsFunc(q.Denied, func(denied lockout.Question) bool { return denied.Needed })
+	outage := slices.ContainsFunc(q.Denied, func(denied detector.Question) bool { return denied.Needed })
 	q.Retention = j.progress.WantsRetention(outage)
 	return q
 }

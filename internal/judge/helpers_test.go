@@ -9,8 +9,9 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/tenure"
@@ -30,10 +31,10 @@ const (
 )
 
 var (
-	reads, iterators = fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: "s"}, fact.Call{Service: fact.Kinesis, Operation: fact.GetShardIterator, Name: "s"}
-	subscriptions    = fact.Call{Service: fact.Kinesis, Operation: fact.SubscribeToShard, Name: "s"}
-	listings         = fact.Call{Service: fact.Kinesis, Operation: "ListShards", Name: "s"}
-	gets, puts       = fact.Call{Service: fact.DynamoDB, Operation: fact.GetItem, Name: "t"}, fact.Call{Service: fact.DynamoDB, Operation: "PutItem", Name: "t"}
+	reads, iterators = detector.Call{Service: detector.Kinesis, Operation: api.GetRecords, Name: "s"}, detector.Call{Service: detector.Kinesis, Operation: api.GetShardIterator, Name: "s"}
+	subscriptions    = detector.Call{Service: detector.Kinesis, Operation: api.SubscribeToShard, Name: "s"}
+	listings         = detector.Call{Service: detector.Kinesis, Operation: "ListShards", Name: "s"}
+	gets, puts       = detector.Call{Service: detector.DynamoDB, Operation: api.GetItem, Name: "t"}, detector.Call{Service: detector.DynamoDB, Operation: "PutItem", Name: "t"}
 
 	noPermission = codes.Class{Code: "AccessDeniedException", Kind: codes.Permission}
 	noKey        = codes.Class{Code: "KMSDisabledException", Kind: codes.KMS}
@@ -48,29 +49,34 @@ type bench struct {
 	supervised bool
 }
 
-func newBench(t *testing.T, edits ...func(*Config, *Profile[lockout.Role])) *bench {
+func newBench(t *testing.T, edits ...func(*Config)) *bench {
 	t.Helper()
 	b := &bench{now: clock.NewFake(time.Unix(1e9, 0).UTC())}
-	cfg, profile := Config{Scope: scope.Config{Stream: "s", LeaseTable: "t"}, MaxBatchTime: batchTime, Clock: b.now, OnChange: func() {}}, GoKCL[lockout.Role]()
+	cfg := Config{Profile: detector.GoKCL(), Scope: scope.Config{Stream: "s", LeaseTable: "t"}, MaxBatchTime: batchTime, Clock: b.now, OnChange: func() {}}
 	for _, edit := range edits {
-		edit(&cfg, &profile)
+		edit(&cfg)
 	}
 	var err error
 	b.tenure = tenure.New()
-	b.Judge, err = New(cfg, profile, b.tenure)
+	b.Judge, err = New(cfg, b.tenure)
 	require.NoError(t, err)
 	b.restart()
 	return b
 }
 
-func noLeases(_ *Config, p *Profile[lockout.Role]) { p.NoLeases, p.Stall = true, false }
+func noLeases(c *Config) {
+	c.Profile.NoLeases = true
+	c.Profile.Stall = false
+}
 
-func withProbes(c *Config, _ *Profile[lockout.Role]) { c.ProbeCalls = true }
+func withProbes(c *Config) { c.Probes = true }
 
 func (b *bench) tell(o fact.Observation) {
 	o.Worker = b.tenure
 	b.Observe(&o)
 }
+
+func (b *bench) see(o detector.Observation) { b.tell(fact.Observation{Observation: o}) }
 
 func (b *bench) pass(d time.Duration) { b.now.Advance(d) }
 
@@ -95,37 +101,57 @@ func (b *bench) restart() {
 	b.Begin(b.tenure)
 }
 
-func (b *bench) deny(call fact.Call, class codes.Class) {
-	b.tell(fact.Observation{Call: call, Outcome: fact.Denied, Class: class, Err: errDenied})
+func (b *bench) deny(call detector.Call, class codes.Class) {
+	b.see(detector.Observation{Call: call, Outcome: detector.Denied, Class: class, Err: errDenied})
 }
 
 func (b *bench) list(shards ...string) {
 	for _, id := range shards {
-		b.tell(fact.Observation{Call: listings, Outcome: fact.NoOutcome, Event: fact.ShardListed, Shard: id})
+		b.tell(fact.Observation{
+			Observation: detector.Observation{Call: listings, Outcome: fact.NoOutcome, Shard: id},
+			Event:       fact.ShardListed,
+		})
 	}
-	b.tell(fact.Observation{Call: listings, Event: fact.ListEnded})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: listings},
+		Event:       fact.ListEnded,
+	})
 }
 
 // look reads the lease of shard "a".
 func (b *bench) look(l fact.Lease) {
-	b.tell(fact.Observation{Call: gets, Event: fact.LeaseRead, Shard: "a", Lease: l})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: gets, Shard: "a"},
+		Event:       fact.LeaseRead,
+		Lease:       l,
+	})
 }
 
 func (b *bench) take(shard string) {
-	b.tell(fact.Observation{Call: puts, Event: fact.LeaseTaken, Shard: shard, Lease: fact.Lease{Owner: "me"}})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: puts, Shard: shard},
+		Event:       fact.LeaseTaken,
+		Lease:       fact.Lease{Owner: "me"},
+	})
 }
 
 func (b *bench) release(shard string) {
-	b.tell(fact.Observation{Call: puts, Outcome: fact.NoOutcome, Event: fact.LeaseDropped, Shard: shard})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: puts, Outcome: fact.NoOutcome, Shard: shard},
+		Event:       fact.LeaseDropped,
+	})
 }
 
 func (b *bench) open(shard string) {
 	b.take(shard)
-	b.tell(fact.Observation{Call: iterators, Shard: shard})
+	b.see(detector.Observation{Call: iterators, Shard: shard})
 }
 
 func (b *bench) read(shard string, lag time.Duration) {
-	b.tell(fact.Observation{Call: reads, Shard: shard, Batch: fact.Batch{Records: true, HasLag: true, Lag: lag}})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: reads, Shard: shard},
+		Batch:       fact.Batch{Records: true, HasLag: true, Lag: lag},
+	})
 }
 
 func (b *bench) failed() bool { return b.Snapshot().Verdict != nil }

@@ -13,31 +13,41 @@
 package judge
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
+	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/shards/leases"
 	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/tenure"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Judge is safe for concurrent use. While there are calls it keeps a timer.
 type Judge struct {
-	settings
+	// These need no lock.
+	*scope.Scope
+	Times    timing.Settings
+	Clock    clock.Clock
+	probes   bool
+	onChange func()
 
 	mu       sync.Mutex
-	lockout  *lockout.Rule
+	lockout  *detector.Rule
 	stream   *positions.Stream
 	leases   *leases.Book
 	progress *shards.Rule
 
-	worker worker
-	closed bool
+	worker  worker
+	awaited Evidence
+	changed bool // the evidence has
+	closed  bool
 	// wantsCallers is the census's Overdue, for the observer to read with no lock.
 	wantsCallers atomic.Bool
 	timer        clock.Timer
@@ -58,18 +68,30 @@ type standing struct{ underWay, verdict bool }
 
 // New returns a judge of the worker that has the tenure, or an error that names the field that
 // makes no sense.
-func New[R ~string](cfg Config, profile Profile[R], first *tenure.Tenure) (*Judge, error) {
-	s, err := resolve(cfg, profile)
-	if err != nil {
+func New(cfg Config, first *tenure.Tenure) (*Judge, error) {
+	times, timesErr := cfg.times()
+	cfg.Scope.Loop = cfg.Profile.NoLeases
+	consumer := scope.New(cfg.Scope)
+	rule, ruleErr := detector.NewRule(detector.RuleConfig{Profile: cfg.Profile, Threshold: cfg.Threshold, ResetGap: times.ResetGap, Owns: consumer.Owns})
+	if err := errors.Join(ruleErr, timesErr); err != nil {
 		return nil, err
 	}
-	j := &Judge{settings: s, worker: worker{tenure: first}}
-	j.lockout = lockout.New(s.forLockout())
-	j.stream = positions.New(s.Times)
-	j.leases = leases.New(s.forLeases(), j.stream)
-	j.progress = shards.New(s.forProgress(), j.stream, j.leases)
+
+	j := &Judge{Scope: consumer, Times: times, Clock: cfg.Clock, probes: cfg.Probes, onChange: cfg.OnChange, lockout: rule, worker: worker{tenure: first}}
+	j.stream = positions.New(times)
+	j.leases = leases.New(leases.Config{Times: times, Scope: consumer, NoLeases: cfg.Profile.NoLeases}, j.stream)
+	j.progress = shards.New(shards.Config{
+		Times:       times,
+		Scope:       consumer,
+		ProbeLeases: cfg.Probes,
+		NeedsStream: rule.Needs(detector.Kinesis),
+		NeedsTable:  rule.Needs(detector.DynamoDB),
+	}, j.stream, j.leases)
 	return j, nil
 }
+
+// Role returns what a lasting denial of call means for the consumer.
+func (j *Judge) Role(call detector.Call) detector.Role { return j.lockout.Role(call) }
 
 // Observe records a call. It keeps no hold of o.
 func (j *Judge) Observe(o *fact.Observation) {
@@ -84,14 +106,15 @@ func (j *Judge) Observe(o *fact.Observation) {
 
 	own, role := j.Owns(o.Call), j.Role(o.Call)
 	if !o.Probe {
-		j.progress.Sight(o, role != lockout.Absorbed, now)
+		j.progress.Sight(o, role != detector.Absorbed, now)
 	}
 	switch {
-	case o.Outcome == fact.Untraced:
+	case o.Outcome == detector.Untraced:
 		j.stream.CountUntracedRead(now)
+		j.lockout.Observe(&o.Observation, detector.Worker{}, now)
 	case o.Event == fact.LeaseProbed:
 		j.followShard(o, role, now)
-	case !own && o.Call.IsStreamRead() && j.IgnoreOtherStreams:
+	case !own && o.Call.IsStreamRead():
 		// This is another consumer's business, on clients that it shares with this one.
 	case !own || o.Probe:
 		j.checkAccess(nil, o, role, now)
@@ -124,16 +147,16 @@ func (j *Judge) timeSyncs(o *fact.Observation, now time.Time) {
 // shows whether that worker's batches move, and where it leaves off.
 func (j *Judge) followStopping(o *fact.Observation) {
 	ofWorker := !o.Probe && o.Worker == j.worker.tenure
-	if ofWorker && j.Owns(o.Call) && o.Outcome != fact.Untraced {
+	if ofWorker && j.Owns(o.Call) && o.Outcome != detector.Untraced {
 		j.followShard(o, j.Role(o.Call), j.Clock.Now())
 	}
 }
 
 // followShard hands a call to the leases, the positions and the progress rule. It returns the
 // shard that the call was about, or nil.
-func (j *Judge) followShard(o *fact.Observation, role lockout.Role, now time.Time) *positions.Shard {
+func (j *Judge) followShard(o *fact.Observation, role detector.Role, now time.Time) *positions.Shard {
 	s := j.stream.Track(o.Shard)
-	change := j.leases.Observe(s, o, role == lockout.Essential, now)
+	change := j.leases.Observe(s, o, role == detector.Essential, now)
 	news := j.stream.Observe(s, o, now)
 	if s != nil {
 		j.progress.Observe(s, o, change, news, now)
@@ -172,36 +195,34 @@ func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) 
 }
 
 // checkAccess hands a call's outcome to the lock-out rule. S may be nil.
-func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role lockout.Role, now time.Time) {
+func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role detector.Role, now time.Time) {
 	if o.Outcome == fact.NoOutcome {
 		return
 	}
 	w := j.describeWorker()
-	w.Routine = j.leases.IsRoutine(s, o, role == lockout.Discovery)
+	w.Routine = j.leases.IsRoutine(s, o, role == detector.Discovery)
 	w.HandsOver = j.leases.IsHandOver(s, o)
 	if s != nil {
 		w.OtherSubscriptions = j.stream.Reads().Subscriptions - s.Subscriptions()
-		w.AtFixedPlace = s.AtFixedPlace()
+		w.SkippedNothing = s.AtFixedPlace() && o.Batch.HasLag && o.Batch.Lag == 0
 	}
-	j.lockOut(j.lockout.Observe(o, w, now))
-	if j.worker.verdict != nil && j.atWork() && j.lockout.WorksAgain(o, w, now) {
+	j.weigh(&o.Observation, now)
+	j.lockOut(j.lockout.Observe(&o.Observation, w, now))
+	if j.worker.verdict != nil && j.atWork() && j.lockout.WorksAgain(&o.Observation, w, now) {
 		j.worker.verdict = nil
 	}
 }
 
 // describeWorker is all that the lock-out rule learns of shards and leases.
-func (j *Judge) describeWorker() lockout.Worker {
-	reads := j.stream.Reads()
-	return lockout.Worker{
-		HoldsShard:    j.worker.census.HoldsShard || reads.Subscriptions > 0,
-		LastRead:      reads.Last,
+func (j *Judge) describeWorker() detector.Worker {
+	return detector.Worker{
+		HoldsShard:    j.worker.census.HoldsShard || j.stream.Reads().Subscriptions > 0,
 		Supervised:    j.worker.tenure.IsSupervised(),
 		StandsBy:      j.leases.IsDeclaredStandby(),
+		Recovering:    j.awaited.isAwaited(),
 		BatchesUnseen: j.leases.TakesNoLeases() || j.leases.AreOutOfSight(),
 		InBatch:       j.worker.census.InBatch,
 		LastInBatch:   j.worker.lastInBatch,
-		ReadDenied:    reads.Denied,
-		LongestPause:  reads.LongestPause,
 	}
 }
 
@@ -215,13 +236,14 @@ func (j *Judge) forget(s *positions.Shard) {
 func (j *Judge) unlockAndTell() {
 	inLockouts, inProgress := j.lockout.TakeChange(), j.progress.TakeChange()
 	latest := standing{underWay: j.underWay(), verdict: j.worker.verdict != nil}
-	changed := inLockouts || inProgress || latest != j.worker.told
+	changed := inLockouts || inProgress || j.changed || latest != j.worker.told
 	j.worker.told = latest
+	j.changed = false
 	j.stopIdleTimer()
 	j.mu.Unlock()
 
 	if changed {
-		j.OnChange()
+		j.onChange()
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -15,21 +16,21 @@ import (
 func TestADenialThatHasSettledIsOverAtItsNextSuccess(t *testing.T) {
 	b := newBench(t)
 	for range 1 + relapsesIfOnAndOff {
-		b.tell(fact.Observation{Call: reads})
+		b.see(detector.Observation{Call: reads})
 		b.deny(reads, noPermission)
 	}
 	for range denialsIfOnAndOff - 1 {
 		b.deny(reads, noPermission)
 	}
-	b.tell(fact.Observation{Call: reads})
+	b.see(detector.Observation{Call: reads})
 	assert.Empty(t, b.Snapshot().Streaks)
 }
 
 func TestEmptyReadsCountOnlyForTheirOwnOutage(t *testing.T) {
 	b := newBench(t)
 	b.deny(reads, noKey)
-	b.tell(fact.Observation{Call: reads, Outcome: fact.Empty})
-	b.tell(fact.Observation{Call: reads})
+	b.see(detector.Observation{Call: reads, Outcome: detector.Empty})
+	b.see(detector.Observation{Call: reads})
 
 	b.deny(reads, noKey)
 	b.pass(threshold)
@@ -40,9 +41,9 @@ func TestEmptyReadsCountOnlyForTheirOwnOutage(t *testing.T) {
 func TestOnlyAnEventWithRecordsDisprovesKMS(t *testing.T) {
 	b := newBench(t)
 	b.deny(subscriptions, noKey)
-	b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Delivered})
+	b.see(detector.Observation{Call: subscriptions, Outcome: detector.Heartbeat})
 	assert.Len(t, b.Snapshot().Streaks, 1)
-	b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Delivered, Batch: fact.Batch{Records: true}})
+	b.see(detector.Observation{Call: subscriptions, Outcome: detector.Delivered})
 	assert.Empty(t, b.Snapshot().Streaks)
 }
 
@@ -50,7 +51,7 @@ func TestAnEmptyRepeatOfTheDeniedReadRestartsTheClock(t *testing.T) {
 	b := newBench(t, withProbes)
 	b.deny(reads, noKey)
 	b.pass(time.Minute)
-	b.tell(fact.Observation{Call: reads, Outcome: fact.Empty, Probe: true})
+	b.see(detector.Observation{Call: reads, Outcome: detector.Empty, Probe: true})
 	b.pass(time.Minute)
 	for range denialsIfEmptyReads {
 		b.deny(reads, noKey)
@@ -61,10 +62,17 @@ func TestAnEmptyRepeatOfTheDeniedReadRestartsTheClock(t *testing.T) {
 func TestSoDoesAnEmptyEventAtTheTipIfTheSubscriptionBeganAtAFixedPlace(t *testing.T) {
 	for from, failure := range map[fact.Position]bool{fact.After("7"): false, {Type: fact.Latest}: true} {
 		b := newBench(t)
-		denial := fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Denied, Class: noKey, Err: errDenied}
+		denial := fact.Observation{Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Denied, Class: noKey, Err: errDenied}}
 		b.tell(denial)
-		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed, Event: fact.ShardOpened, From: &from})
-		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Delivered, Batch: fact.Batch{HasLag: true}})
+		b.tell(fact.Observation{
+			Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Subscribed},
+			Event:       fact.ShardOpened,
+			From:        &from,
+		})
+		b.tell(fact.Observation{
+			Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Heartbeat},
+			Batch:       fact.Batch{HasLag: true},
+		})
 		b.pass(threshold)
 		b.tell(denial)
 		assert.False(t, b.failed(), "an empty event is an empty read")
@@ -78,7 +86,7 @@ func TestAProbeThatIsDeniedForAnotherReasonConfirmsNoKMSDenial(t *testing.T) {
 		b := newBench(t, withProbes)
 		b.deny(reads, noKey)
 		b.pass(threshold)
-		b.tell(fact.Observation{Call: reads, Outcome: fact.Denied, Class: class, Err: errDenied, Probe: true})
+		b.see(detector.Observation{Call: reads, Outcome: detector.Denied, Class: class, Err: errDenied, Probe: true})
 		assert.Equal(t, failure, b.failed())
 	}
 }
@@ -94,9 +102,9 @@ func TestPatienceWithAConsumerThatHasNoLeases(t *testing.T) {
 	}
 	pausing := func(pause time.Duration) *bench {
 		b := newBench(t, noLeases)
-		b.tell(fact.Observation{Call: reads, Outcome: fact.Empty})
+		b.see(detector.Observation{Call: reads, Outcome: detector.Empty})
 		b.pass(pause)
-		b.tell(fact.Observation{Call: reads, Outcome: fact.Empty})
+		b.see(detector.Observation{Call: reads, Outcome: detector.Empty})
 		return b
 	}
 	assert.Equal(t, 20, deniedListings(pausing(10*time.Minute)), "twice its pause")
@@ -115,7 +123,10 @@ func TestAnOldWorkersDenialsAreNotTheNewOnes(t *testing.T) {
 
 	_, blamed := b.Blame(assert.AnError, true)
 	assert.False(t, blamed)
-	b.Observe(&fact.Observation{Call: puts, Outcome: fact.Denied, Class: noPermission, Err: errDenied, Worker: old})
+	b.Observe(&fact.Observation{
+		Observation: detector.Observation{Call: puts, Outcome: detector.Denied, Class: noPermission, Err: errDenied},
+		Worker:      old,
+	})
 	assert.Len(t, b.Snapshot().Streaks, 1)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/timing"
@@ -15,7 +16,11 @@ import (
 func TestAFinishedShardIsNeverHung(t *testing.T) {
 	b := newBench(t)
 	b.open("a")
-	b.tell(fact.Observation{Call: puts, Event: fact.Checkpointed, Shard: "a", Lease: fact.Lease{Checkpoint: shardEnd}})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: puts, Shard: "a"},
+		Event:       fact.Checkpointed,
+		Lease:       fact.Lease{Checkpoint: shardEnd},
+	})
 	b.minutes(30, func() { b.list("a") })
 	assert.Equal(t, shards.Well, b.finding())
 }
@@ -26,7 +31,7 @@ func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
 		b.read("a", 0)
 		b.minutes(20, func() {
 			if b.read("b", 0); untraced {
-				b.tell(fact.Observation{Call: reads, Outcome: fact.Untraced})
+				b.see(detector.Observation{Call: reads, Outcome: detector.Untraced})
 			}
 		})
 		assert.Equal(t, want, b.finding())
@@ -100,7 +105,7 @@ func TestAFanOutPeerMayLetItsLeaseRunOutDuringABatch(t *testing.T) {
 	for fanOut, want := range map[bool]shards.Finding{false: shards.NoReader, true: shards.Well} {
 		b := newBench(t)
 		if fanOut {
-			b.tell(fact.Observation{Call: subscriptions, Outcome: fact.Subscribed})
+			b.see(detector.Observation{Call: subscriptions, Outcome: detector.Subscribed})
 		}
 		lease := fact.Lease{Owner: "peer", Timeout: b.now.Now().Format(time.RFC3339)}
 		b.minutes(14, func() { b.list("a"); b.look(lease) })
@@ -115,7 +120,10 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 	readToEnd := func() {
 		b.list("a")
 		b.open("a")
-		b.tell(fact.Observation{Call: reads, Event: fact.ShardEnded, Shard: "a"})
+		b.tell(fact.Observation{
+			Observation: detector.Observation{Call: reads, Shard: "a"},
+			Event:       fact.ShardEnded,
+		})
 		b.release("a")
 	}
 	b.minutes(4, readToEnd)
@@ -161,11 +169,14 @@ func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
 	deliver := func(age time.Duration) {
 		oldest, newest := b.now.Now().Add(-age).UnixMilli(), b.now.Now().UnixMilli()
 		batch := fact.Batch{Records: true, HasLag: true, Oldest: oldest, Newest: newest}
-		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Delivered, Batch: batch})
+		b.tell(fact.Observation{
+			Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Delivered},
+			Batch:       batch,
+		})
 	}
 	subscribe := func() {
 		b.take("a")
-		b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed})
+		b.see(detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Subscribed})
 	}
 	b.list("a")
 	subscribe()
@@ -193,15 +204,19 @@ func TestOneStepBackIsNoTrend(t *testing.T) {
 	b.read("a", 15*time.Minute+time.Second)
 
 	b.open("a")
-	b.tell(fact.Observation{Call: reads, Shard: "a", Chain: 1, Batch: fact.Batch{Records: true, HasLag: true, Lag: 45 * time.Minute}})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: reads, Shard: "a"},
+		Chain:       1,
+		Batch:       fact.Batch{Records: true, HasLag: true, Lag: 45 * time.Minute},
+	})
 	b.pass(10 * time.Minute)
 	assert.Equal(t, shards.Well, b.finding())
 }
 
 func TestAStartThatWaitsForAnAnswerIsNotUnwatched(t *testing.T) {
 	b := newBench(t)
-	describe := fact.Call{Service: fact.DynamoDB, Operation: "DescribeTable", Name: "t"}
-	b.minutes(10, func() { b.tell(fact.Observation{Call: describe, Outcome: fact.Unanswered, Err: errDenied}) })
+	describe := detector.Call{Service: detector.DynamoDB, Operation: "DescribeTable", Name: "t"}
+	b.minutes(10, func() { b.see(detector.Observation{Call: describe, Outcome: detector.Unanswered, Err: errDenied}) })
 	assert.Empty(t, b.Snapshot().Troubles)
 }
 
@@ -220,7 +235,11 @@ func TestOpeningsAtLaterCheckpointsAreProgress(t *testing.T) {
 	b := newBench(t, noLeases)
 	for _, checkpoint := range []string{"9", "1", "2", "3", "4"} {
 		from := fact.After(checkpoint)
-		b.tell(fact.Observation{Call: iterators, Shard: "a", Event: fact.ShardOpened, From: &from})
+		b.tell(fact.Observation{
+			Observation: detector.Observation{Call: iterators, Shard: "a"},
+			Event:       fact.ShardOpened,
+			From:        &from,
+		})
 		b.pass(6 * time.Minute)
 		assert.Equal(t, shards.Well, b.finding())
 	}
@@ -231,7 +250,9 @@ func TestAShardWhoseReadGetsNoAnswerIsUnread(t *testing.T) {
 	b.list("a")
 	b.open("a")
 	b.read("a", 0)
-	wait := func() { b.tell(fact.Observation{Call: reads, Shard: "a", Outcome: fact.Unanswered, Err: errDenied}) }
+	wait := func() {
+		b.see(detector.Observation{Call: reads, Shard: "a", Outcome: detector.Unanswered, Err: errDenied})
+	}
 	b.minutes(7, wait)
 	assert.Equal(t, shards.Well, b.finding())
 	b.minutes(3, wait)
@@ -246,13 +267,23 @@ func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T
 	b := newBench(t)
 	b.list("a")
 	b.take("a")
-	b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Subscribed, Chain: 1})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Subscribed},
+		Chain:       1,
+	})
 	oldest := b.now.Now().Add(-10 * time.Minute)
 	batch := fact.Batch{Records: true, HasLag: true, Oldest: oldest.UnixMilli(), Newest: b.now.Now().UnixMilli()}
-	b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Delivered, Batch: batch, Chain: 1})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Delivered},
+		Batch:       batch,
+		Chain:       1,
+	})
 
 	b.take("a")
-	b.tell(fact.Observation{Call: subscriptions, Shard: "a", Outcome: fact.Errored, Err: errDenied, Chain: 2})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Errored, Err: errDenied},
+		Chain:       2,
+	})
 	b.release("a")
 	assert.WithinDuration(t, oldest, b.stream.Find("a").Position(), 0)
 }
@@ -263,7 +294,9 @@ func TestAnUnreadShardIsNotWellOnItsWayToStuck(t *testing.T) {
 	b.take("a")
 	b.open("a")
 	b.read("a", 0)
-	b.minutes(10, func() { b.tell(fact.Observation{Call: reads, Shard: "a", Outcome: fact.Errored, Err: errDenied}) })
+	b.minutes(10, func() {
+		b.see(detector.Observation{Call: reads, Shard: "a", Outcome: detector.Errored, Err: errDenied})
+	})
 	assert.Equal(t, shards.NoReader, b.finding())
 	for range 60 {
 		b.pass(time.Minute)
@@ -277,11 +310,19 @@ func TestTheWorkersOwnRenewalWithNoAnswerIsNotAPeers(t *testing.T) {
 	b.list("a")
 	b.take("a")
 	timeout := b.now.Now().Add(time.Minute).Format(time.RFC3339)
-	b.tell(fact.Observation{Call: puts, Event: fact.LeaseMissed, Shard: "a", Lease: fact.Lease{Owner: "me", Timeout: timeout}})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: puts, Shard: "a"},
+		Event:       fact.LeaseMissed,
+		Lease:       fact.Lease{Owner: "me", Timeout: timeout},
+	})
 	b.pass(resetGap + 2*time.Second)
 	assert.Equal(t, shards.Stuck, b.finding())
 
-	b.tell(fact.Observation{Call: gets, Probe: true, Event: fact.LeaseProbed, Shard: "a", Lease: fact.Lease{Timeout: timeout, Checkpoint: "1"}})
+	b.tell(fact.Observation{
+		Observation: detector.Observation{Call: gets, Probe: true, Shard: "a"},
+		Event:       fact.LeaseProbed,
+		Lease:       fact.Lease{Timeout: timeout, Checkpoint: "1"},
+	})
 	b.pass(2 * time.Second)
 	assert.Equal(t, shards.Stuck, b.finding())
 }

@@ -9,18 +9,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 )
 
 // Findings are made at a tick, and a call can change what they rest on before the next.
 func TestTheJudgeAnswersAfterAnyCall(t *testing.T) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		b := newBench(t, func(c *Config, p *Profile[lockout.Role]) {
-			c.ProbeCalls = seed%2 == 0
+		b := newBench(t, func(c *Config) {
+			c.Probes = seed%2 == 0
 			if seed%3 == 0 {
-				noLeases(c, p)
+				noLeases(c)
 			}
 		})
 		require.NotPanics(t, func() {
@@ -41,7 +42,10 @@ func TestTheJudgeAnswersAfterAnyCall(t *testing.T) {
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (b *bench) takeRandomStep(random *rand.Rand) {
-	o := fact.Observation{Shard: oneOf(random, "a", "a", "b"), Chain: random.Uint64N(3)}
+	o := fact.Observation{
+		Observation: detector.Observation{Shard: oneOf(random, "a", "a", "b")},
+		Chain:       random.Uint64N(3),
+	}
 	lag := oneOf(random, 0, time.Minute, 20*time.Minute, time.Hour)
 	at := b.now.Now().Add(-lag)
 	sequence := strconv.FormatInt(at.Unix(), 10)
@@ -61,15 +65,15 @@ func (b *bench) takeRandomStep(random *rand.Rand) {
 		o.Event = fact.ShardOpened
 		o.From = &fact.Position{}
 		if o.Call == subscriptions {
-			o.Outcome = fact.Subscribed
+			o.Outcome = detector.Subscribed
 		}
 	case 5:
 		o.Call = oneOf(random, reads, subscriptions, puts, listings)
-		o.Class = oneOf(random, noPermission, noKey, codes.Class{Code: fact.ExpiredIterator})
+		o.Class = oneOf(random, noPermission, noKey, codes.Class{Code: api.ExpiredIterator})
 		o.Err = errDenied
-		o.Outcome = fact.Denied
+		o.Outcome = detector.Denied
 		if !o.Class.Terminal() {
-			o.Outcome = oneOf(random, fact.Errored, fact.Unanswered)
+			o.Outcome = oneOf(random, detector.Errored, detector.Unanswered)
 		}
 	case 6, 7:
 		o.Call = puts
@@ -78,7 +82,7 @@ func (b *bench) takeRandomStep(random *rand.Rand) {
 		o.Lease.Timeout = b.now.Now().Add(time.Minute).Format(time.RFC3339)
 	case 8:
 		o.Call = subscriptions
-		o.Outcome = oneOf(random, fact.Delivered, fact.Empty, fact.Unsubscribed)
+		o.Outcome = oneOf(random, detector.Heartbeat, detector.Empty, detector.Unsubscribed)
 		o.Event = oneOf(random, fact.NoEvent, fact.SubscriptionDrained, fact.ShardEnded)
 		o.Batch = fact.Batch{HasLag: true, Lag: lag}
 	default:

@@ -27,15 +27,16 @@ func (j *Judge) tick() {
 	}
 
 	now := j.Clock.Now()
-	j.lockout.Tick(j.describeWorker(), now)
-	pending := j.lockout.HasStreaks()
+	pending := false
 	if j.atWork() {
-		j.lockOut(j.lockout.CheckStall(j.describeWorker(), now))
+		j.lockOut(j.lockout.Tick(j.describeWorker(), now))
 		j.checkShards(now)
 		recentCall := now.Sub(j.worker.lastCall) <= j.Times.Wakefulness()
-		pending = pending || recentCall || j.worker.census.Pending
+		pending = recentCall || j.worker.census.Pending
+	} else {
+		j.lockout.Age(j.describeWorker(), now)
 	}
-	if pending {
+	if pending || j.lockout.HasStreaks() {
 		j.timer = j.Clock.AfterFunc(j.lockout.NextDeadline(now, j.Times.Tick()), j.tick)
 	}
 }
@@ -82,7 +83,9 @@ func (j *Judge) checkShards(now time.Time) {
 	}
 	if reason := j.progress.ReasonToStop(j.lockout.TableFails(), now); reason != nil {
 		trouble := j.troubleOf(*reason)
-		j.decide(Verdict{Streak: trouble.Streak, Trouble: trouble})
+		verdict := VerdictOf(trouble.Streak)
+		verdict.Trouble = trouble
+		j.decide(verdict)
 		j.progress.NoteStop()
 	}
 }

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/tenure"
 	"github.com/kclguard/kclguard/internal/timing"
@@ -21,7 +22,7 @@ func (j *Judge) atWork() bool {
 }
 
 // frozen reports whether nothing can change the snapshot.
-func (j *Judge) frozen() bool { return j.closed || !j.atWork() && !j.ProbeCalls }
+func (j *Judge) frozen() bool { return j.closed || !j.atWork() && !j.probes }
 
 // underWay reports whether the worker has read, or has shown itself to be a standby.
 func (j *Judge) underWay() bool {
@@ -37,7 +38,7 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 	wasStopped := j.worker.verdict != nil
 	j.worker = worker{tenure: next}
 	j.LearnAnew(next.IsRestart())
-	j.lockout.BeginWorker(next.IsRestart())
+	j.lockout.BeginWorker(next.IsRestart() && j.probes)
 	j.stream.BeginWorker(next.IsRestart(), wasStopped)
 	if !j.leases.TakesNoLeases() { // a KCL sleeps until its first sync, and a loop may wait for anything
 		j.stream.NoteStart(now)
@@ -50,11 +51,11 @@ func (j *Judge) Begin(next *tenure.Tenure) {
 }
 
 // lockOut does nothing for a nil failure.
-func (j *Judge) lockOut(failure *lockout.Failure) {
+func (j *Judge) lockOut(failure *detector.Verdict) {
 	if failure == nil {
 		return
 	}
-	verdict := Verdict{Streak: failure.Streak, Stalled: failure.Stalled}
+	verdict := Verdict{Verdict: *failure}
 	if !failure.Streak.Class.Terminal() { // so nothing has locked it out
 		verdict.Trouble.Finding = shards.FellSilent
 	}
@@ -71,7 +72,9 @@ func (j *Judge) decide(verdict Verdict) {
 func (j *Judge) End() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.lockout.EndWorker()
+	if j.probes { // without them the streaks stay as they are, to be shown with the failure
+		j.lockout.EndWorker()
+	}
 	j.stopIdleTimer()
 }
 
@@ -100,18 +103,18 @@ func (j *Judge) HasMovingBatch() bool {
 
 // IsForNewWork reports whether a worker needs the call only to get more records, and not to finish
 // those that it has. Shard is empty unless the call is about one.
-func (j *Judge) IsForNewWork(call fact.Call, shard string) bool {
+func (j *Judge) IsForNewWork(call detector.Call, shard string) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := j.stream.Find(shard)
 	switch call.Operation {
-	case fact.GetShardIterator, fact.GetRecords:
+	case api.GetShardIterator, api.GetRecords:
 		return j.Owns(call)
-	case fact.SubscribeToShard:
+	case api.SubscribeToShard:
 		// After a long batch, a KCL may renew its subscription before it notices the stop. If it
 		// cannot, its processor never gets to flush.
 		return j.Owns(call) && !j.leases.HasKCLReader(s)
-	case fact.GetItem:
+	case api.GetItem:
 		return shard != "" && j.leases.IsLookAtAnother(call.Name, s)
 	default:
 		return false
@@ -137,7 +140,7 @@ func (j *Judge) SetStandby(standby bool) {
 
 // Carry returns where a worker that is about to open a shard at LATEST must begin instead, in the order
 // in which to try. It returns none if the call is to be left alone, as it always is by a guard that only watches.
-func (j *Judge) Carry(call fact.Call, id string) []fact.Position {
+func (j *Judge) Carry(call detector.Call, id string) []fact.Position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if !j.Owns(call) || id == "" || j.worker.tenure.OnlyWatched() {

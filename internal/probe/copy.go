@@ -13,16 +13,13 @@ import (
 	kinesistypes "github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
 const (
 	// Impossible holds for no item of any table, so a write under it changes nothing.
 	Impossible = "attribute_exists(ShardID) AND attribute_not_exists(ShardID)"
-	// ConditionFailed proves that a write is allowed, since DynamoDB looks at a
-	// condition only after authorizing.
-	ConditionFailed = "ConditionalCheckFailedException"
 
 	// NoSuchShard stands in for a real shard, whose live subscription a probe would
 	// take over. Its number is the greatest that AWS accepts.
@@ -35,7 +32,7 @@ const (
 // nothing. It shares no memory with in, which the caller may reuse. KeyNames are
 // those of the table, if they are known. What a policy can have a condition on, such as
 // Select, is kept.
-func harmlessCopy(call fact.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
+func harmlessCopy(call detector.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
 	one := aws.Int32(1)
 	switch p := in.Parameters.(type) {
 	case *kinesis.ListShardsInput:

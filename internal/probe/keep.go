@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -22,7 +22,7 @@ const maxKept = 64
 // kept is a call that can be probed. A probe goes down the rest of that call's middleware
 // stack, and so has its client's credentials, region and endpoint.
 type kept struct {
-	call   fact.Call
+	call   detector.Call
 	worker *tenure.Tenure  // that made it
 	ctx    context.Context // the call's, which holds the SDK's values
 	next   middleware.InitializeHandler
@@ -40,7 +40,7 @@ type kept struct {
 // Forward sends a worker's call, and keeps what a probe of it needs. It allocates only
 // for a worker's first call of each kind, and for one that is denied.
 func (p *Prober) Forward(
-	ctx context.Context, call fact.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler,
+	ctx context.Context, call detector.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
 	out, metadata, err := next.HandleInitialize(ctx, in)
 	if !p.judge.MayOwn(call) {
@@ -77,7 +77,7 @@ func (p *Prober) Forward(
 }
 
 // keep replaces old, which may be nil. It returns nil if the call cannot be kept.
-func (p *Prober) keep(old *kept, call fact.Call, in middleware.InitializeInput) *kept {
+func (p *Prober) keep(old *kept, call detector.Call, in middleware.InitializeInput) *kept {
 	if p.lifetime.Err() != nil || old == nil && len(p.kept) >= maxKept {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (k *kept) follow(shard string, read *kinesis.GetRecordsInput, out middlewar
 	}
 }
 
-func (p *Prober) find(call fact.Call) *kept {
+func (p *Prober) find(call detector.Call) *kept {
 	for _, k := range p.kept {
 		if k.call == call {
 			return k
@@ -134,7 +134,7 @@ func (p *Prober) NextWorker(next *tenure.Tenure) {
 
 // ForgetOldWorkers lets go of their calls, whose clients may have other credentials than
 // the present worker's, except for those named.
-func (p *Prober) ForgetOldWorkers(except []fact.Call) {
+func (p *Prober) ForgetOldWorkers(except []detector.Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.worker != p.worker && !slices.Contains(except, k.call) })
@@ -155,14 +155,14 @@ func busyFlag(metadata middleware.Metadata) (*atomic.Bool, middleware.Metadata) 
 
 // keyNames returns the key attributes of a table, if a GetItem has shown them.
 func (p *Prober) keyNames(table string) []string {
-	if k := p.find(fact.Call{Service: fact.DynamoDB, Operation: "GetItem", Name: table}); k != nil {
+	if k := p.find(detector.Call{Service: detector.DynamoDB, Operation: "GetItem", Name: table}); k != nil {
 		return slices.Collect(maps.Keys(k.in.Parameters.(*dynamodb.GetItemInput).Key))
 	}
 	return nil
 }
 
 // drop gives up a call whose probe has panicked, until the worker makes it again.
-func (p *Prober) drop(call fact.Call) {
+func (p *Prober) drop(call detector.Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kept = slices.DeleteFunc(p.kept, func(k *kept) bool { return k.call == call })

@@ -16,9 +16,8 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/judge"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/tenure"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -168,17 +167,17 @@ func (p *Prober) countWorkersCalls(now time.Time) {
 // candidate is a call that may be probed next.
 type candidate struct {
 	kept     *kept
-	question lockout.Question // zero unless the call is denied
-	due      time.Time        // zero if a verdict waits for it
+	question detector.Question // zero unless the call is denied
+	due      time.Time         // zero if a verdict waits for it
 }
 
 func (c candidate) decides() bool { return c.due.IsZero() }
 
 // mostOverdue returns a zero candidate if none is due.
-func (p *Prober) mostOverdue(denied []lockout.Question, now time.Time) (next candidate) {
+func (p *Prober) mostOverdue(denied []detector.Question, now time.Time) (next candidate) {
 	for _, k := range p.kept {
 		c := candidate{kept: k}
-		if i := slices.IndexFunc(denied, func(q lockout.Question) bool { return q.Call == k.call }); i >= 0 {
+		if i := slices.IndexFunc(denied, func(q detector.Question) bool { return q.Call == k.call }); i >= 0 {
 			c.question = denied[i]
 		} else if !isInDoubt(k.call, denied) {
 			continue
@@ -193,14 +192,14 @@ func (p *Prober) mostOverdue(denied []lockout.Question, now time.Time) (next can
 
 // isInDoubt is for a call that is not known to be denied. Once a needed call is, the worker may no longer get
 // to its others. A write is in doubt only if that denial is on its own table.
-func isInDoubt(call fact.Call, denied []lockout.Question) bool {
-	return slices.ContainsFunc(denied, func(q lockout.Question) bool {
+func isInDoubt(call detector.Call, denied []detector.Question) bool {
+	return slices.ContainsFunc(denied, func(q detector.Question) bool {
 		sameTable := q.Call.Service == call.Service && q.Call.Name == call.Name
 		return q.Needed && (sameTable || !call.IsItemWrite())
 	})
 }
 
-func dueAt(k *kept, q lockout.Question, now time.Time) time.Time {
+func dueAt(k *kept, q detector.Question, now time.Time) time.Time {
 	switch {
 	case q.Due.After(k.lastAsked) && !q.Due.After(now):
 		return time.Time{}

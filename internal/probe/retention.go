@@ -18,11 +18,11 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/api"
 )
 
 // carriers are the operations whose stack can take the question, the best first.
-var carriers = []string{"ListShards", "DescribeStream", fact.GetShardIterator}
+var carriers = []string{"ListShards", "DescribeStream", api.GetShardIterator}
 
 // carrierInterval is how often the carrier is tried while it fails.
 const carrierInterval = time.Minute

@@ -16,9 +16,10 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/errtree"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/judge/lockout"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/recovered"
 )
@@ -53,7 +54,7 @@ func claim(k *kept) *request {
 	return &request{kept: *k}
 }
 
-func (p *Prober) callRequest(k *kept, q lockout.Question, now time.Time) *request {
+func (p *Prober) callRequest(k *kept, q detector.Question, now time.Time) *request {
 	read, isRead := k.in.Parameters.(*kinesis.GetRecordsInput)
 	if isRead && k.iterator == "" {
 		k.lastAsked = now
@@ -76,8 +77,8 @@ func (p *Prober) callRequest(k *kept, q lockout.Question, now time.Time) *reques
 
 // openRequest asks for an iterator at the tip, since reading old records would raise the
 // stream's iterator age. Only KMS must be asked about the worker's own next records.
-func (p *Prober) openRequest(reader *kept, q lockout.Question) *request {
-	opener := p.find(fact.Call{Service: fact.Kinesis, Operation: fact.GetShardIterator, Name: reader.call.Name})
+func (p *Prober) openRequest(reader *kept, q detector.Question) *request {
+	opener := p.find(detector.Call{Service: detector.Kinesis, Operation: api.GetShardIterator, Name: reader.call.Name})
 	if opener == nil {
 		return nil
 	}
@@ -98,7 +99,7 @@ func (p *Prober) openRequest(reader *kept, q lockout.Question) *request {
 	return req
 }
 
-func (p *Prober) leaseRequest(get fact.Call, shard string) *request {
+func (p *Prober) leaseRequest(get detector.Call, shard string) *request {
 	k := p.find(get)
 	if k == nil {
 		return &request{lease: shard} // it fails, and the judge waits no longer
@@ -124,7 +125,7 @@ func (p *Prober) ask(req *request) {
 		p.judge.Observe(leaseAnswer(req.lease, out))
 		return
 	}
-	seen := &fact.Observation{Call: req.call, Class: p.codes.Classify(err), Err: err, Probe: true}
+	seen := &fact.Observation{Observation: detector.Observation{Call: req.call, Class: p.codes.Classify(err), Err: err, Probe: true}}
 	seen.Outcome = outcome(seen, out)
 	p.keepIterator(req, seen.Class.Code, out)
 	if p.stillCounts(req) {
@@ -133,7 +134,10 @@ func (p *Prober) ask(req *request) {
 }
 
 func leaseAnswer(shard string, out middleware.InitializeOutput) *fact.Observation {
-	seen := &fact.Observation{Event: fact.LeaseProbed, Shard: shard, Outcome: fact.Errored, Probe: true}
+	seen := &fact.Observation{
+		Observation: detector.Observation{Shard: shard, Outcome: detector.Errored, Probe: true},
+		Event:       fact.LeaseProbed,
+	}
 	if got, _ := out.Result.(*dynamodb.GetItemOutput); got != nil {
 		seen.Outcome = fact.NoOutcome
 		seen.Lease = lease.Item(got.Item).Lease()
@@ -147,13 +151,13 @@ func (p *Prober) keepIterator(req *request, code string, out middleware.Initiali
 	defer p.mu.Unlock()
 	read, _ := out.Result.(*kinesis.GetRecordsOutput)
 	opened, _ := out.Result.(*kinesis.GetShardIteratorOutput)
-	reader := p.find(fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords, Name: req.call.Name})
+	reader := p.find(detector.Call{Service: detector.Kinesis, Operation: api.GetRecords, Name: req.call.Name})
 	switch {
 	case reader == nil:
 	case req.opens && opened != nil && reader.iterator == "":
 		reader.retryWith(aws.ToString(opened.ShardIterator))
 	case req.call != reader.call || req.iterator != reader.iterator:
-	case code == "ExpiredIteratorException":
+	case code == api.ExpiredIterator:
 		reader.retryWith("")
 	case read != nil && len(read.Records) > 0: // going on from there would fall ever further behind
 		reader.iterator = ""
@@ -216,27 +220,27 @@ func (p *Prober) send(req *request) (out middleware.InitializeOutput, err error)
 const notFound = "ResourceNotFoundException"
 
 // proofs lists the operations whose probe, if allowed, ends in an error.
-var proofs = map[string]string{"PutItem": ConditionFailed, "UpdateItem": ConditionFailed, "DeleteItem": ConditionFailed, "SubscribeToShard": notFound}
+var proofs = map[string]string{"PutItem": api.ConditionFailed, "UpdateItem": api.ConditionFailed, "DeleteItem": api.ConditionFailed, "SubscribeToShard": notFound}
 
 // outcome is Errored if the answer proves nothing.
-func outcome(seen *fact.Observation, out middleware.InitializeOutput) fact.Outcome {
+func outcome(seen *fact.Observation, out middleware.InitializeOutput) detector.Outcome {
 	proof, code := proofs[seen.Call.Operation], seen.Class.Code
 	read, _ := out.Result.(*kinesis.GetRecordsOutput)
 	switch {
 	case proof == notFound && OnlyTheShardIsMissing(seen.Err):
-		return fact.Empty // like an empty read, it says nothing about KMS
-	case proof == ConditionFailed && code == ConditionFailed:
-		return fact.Authorized
+		return detector.Empty // like an empty read, it says nothing about KMS
+	case proof == api.ConditionFailed && code == api.ConditionFailed:
+		return detector.Authorized
 	case seen.Call.Operation == "DescribeTable" && code == notFound: // the KCL then creates it
-		return fact.Authorized
+		return detector.Authorized
 	case seen.Class.Terminal():
-		return fact.Denied
+		return detector.Denied
 	case seen.Err != nil || proof != "":
-		return fact.Errored
+		return detector.Errored
 	case read != nil && len(read.Records) == 0:
-		return fact.Empty
+		return detector.Empty
 	default:
-		return fact.Authorized
+		return detector.Authorized
 	}
 }
 

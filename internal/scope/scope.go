@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/goroutines"
 )
 
@@ -77,11 +77,11 @@ func (s *Scope) LearnAnew(restart bool) {
 }
 
 // Owns reports whether call is to the consumer's own stream or tables.
-func (s *Scope) Owns(call fact.Call) bool {
+func (s *Scope) Owns(call detector.Call) bool {
 	switch call.Service {
-	case fact.Kinesis:
+	case detector.Kinesis:
 		return s.stream.Name == "" || call.Name == s.stream.Name
-	case fact.DynamoDB:
+	case detector.DynamoDB:
 		return s.ownsTable(call.Name)
 	default:
 		return false
@@ -90,7 +90,7 @@ func (s *Scope) Owns(call fact.Call) bool {
 
 // MayOwn is like Owns, but also holds for the calls with which a KCL starts, while its table is not
 // known. They come before any item, and would look the same for another stream's table.
-func (s *Scope) MayOwn(call fact.Call) bool {
+func (s *Scope) MayOwn(call detector.Call) bool {
 	preparesTable := call.Operation == "DescribeTable" || call.Operation == "CreateTable"
 	return s.Owns(call) || preparesTable && s.LeaseTable() == ""
 }

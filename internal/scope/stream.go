@@ -6,7 +6,7 @@ package scope
 import (
 	"cmp"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 )
 
 // Stream returns the name of the consumer's stream.
@@ -50,7 +50,7 @@ func (s *Scope) follow(stream Resource) { s.followed.Store(&stream) }
 func (s *Scope) NameStream(stream Resource) string {
 	followed := s.followed.Load()
 	if stream.Name == followed.Name && !followed.mayBe(stream) {
-		return stream.arn(fact.Kinesis, "stream")
+		return stream.arn(detector.Kinesis, "stream")
 	}
 	return stream.Name
 }

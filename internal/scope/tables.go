@@ -6,6 +6,7 @@ package scope
 import (
 	"slices"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 )
@@ -35,7 +36,7 @@ func (s *Scope) LearnedTables() []string { return slices.Clone(*s.learned.Load()
 func (s *Scope) NameTable(table Resource) string {
 	sameName := func(named Resource) bool { return named.Name == table.Name }
 	if slices.ContainsFunc(s.namedTables, sameName) && !slices.ContainsFunc(s.namedTables, table.mayBe) {
-		return table.arn(fact.DynamoDB, "table")
+		return table.arn(detector.DynamoDB, "table")
 	}
 	return table.Name
 }

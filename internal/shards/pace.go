@@ -5,6 +5,8 @@ package shards
 import (
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -51,7 +53,7 @@ func (t *timesheet) note(o *fact.Observation, now time.Time) {
 	switch {
 	case o.Outcome.Failed():
 		afterCall = Fetching
-	case !o.Batch.Records && o.Outcome == fact.Delivered: // the SDK reads on as soon as the consumer lets it
+	case o.Outcome == detector.Heartbeat: // the SDK reads on as soon as the consumer lets it
 		inCall = EmptyReads
 	case !o.Batch.Records:
 		inCall = EmptyReads
@@ -70,7 +72,7 @@ func (t *timesheet) note(o *fact.Observation, now time.Time) {
 		t.fullAt = o.Batch.FullAt
 	}
 	switch {
-	case o.Class.Code == fact.ExpiredIterator: // the batch has caused that, and the wait for the next reader
+	case o.Class.Code == api.ExpiredIterator: // the batch has caused that, and the wait for the next reader
 		t.pending = Processing
 	case o.Outcome.Failed():
 		t.failsWith = o.Class.Code

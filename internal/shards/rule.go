@@ -5,7 +5,7 @@ package shards
 import (
 	"time"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -141,7 +141,7 @@ func (r *Rule) stuck(s *shard, now time.Time) bool {
 	// A probe of the lease may show that a peer has it, but of very many shards a
 	// guard cannot probe all in time.
 	probed := r.leases.LastProbe(s.Shard).After(due)
-	probeOverdue := now.Sub(due) > r.cfg.Times.Threshold && !r.cfg.AlwaysAwaitProbe
+	probeOverdue := now.Sub(due) > r.cfg.Times.Threshold
 	return !r.cfg.ProbeLeases || probed || probeOverdue
 }
 
@@ -167,7 +167,7 @@ func (r *Rule) updateNoReader(s *shard, now time.Time) {
 	if signs.first.IsZero() {
 		return
 	}
-	readFails := s.cause != nil && s.cause.Call.Service == fact.Kinesis
+	readFails := s.cause != nil && s.cause.Call.Service == detector.Kinesis
 	if readFails && reads.Last.Before(signs.first) { // then the next shard's failure speaks for this one too
 		signs.last = timing.Later(signs.last, reads.LastFailed)
 	}

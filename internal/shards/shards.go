@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/scope"
@@ -24,8 +25,6 @@ type Config struct {
 	Scope *scope.Scope
 	// ProbeLeases is set if [Rule.LeasesToProbe] get an answer.
 	ProbeLeases bool
-	// AlwaysAwaitProbe is set if a shard is never stuck before its lease has been probed.
-	AlwaysAwaitProbe bool
 	// NeedsStream and NeedsTable say which calls the guard is bound to see.
 	NeedsStream, NeedsTable bool
 }
@@ -80,7 +79,7 @@ type shard struct {
 
 // Cause is a call that has failed.
 type Cause struct {
-	Call  fact.Call
+	Call  detector.Call
 	Class codes.Class
 	Err   error
 }

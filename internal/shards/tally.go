@@ -5,23 +5,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
-// Figures converts to a detector.Progress, which describes the fields.
-type Figures struct {
-	ShardsListed, ShardsReading, ShardsStuck int
-	LastRead, LastCheckpoint                 time.Time
-	ShardsOpen, ShardsUnread                 int
-	LagSeconds                               *float64
-	OldestRead                               time.Time
-}
-
-// Figures returns how far the consumer is getting. Once a worker is no longer at work, no shard
+// Progress returns how far the consumer is getting. Once a worker is no longer at work, no shard
 // counts as being read.
-func (r *Rule) Figures(atWork bool, now time.Time) Figures {
-	f := Figures{LastRead: r.stream.LastRead(), LastCheckpoint: r.stream.LastCheckpoint()}
+func (r *Rule) Progress(atWork bool, now time.Time) health.Progress {
+	f := health.Progress{LastRead: r.stream.LastRead(), LastCheckpoint: r.stream.LastCheckpoint()}
 	greatestLag, lagKnown := time.Duration(0), false
 	for _, s := range r.shards {
 		state := r.stateOf(s, atWork, now)

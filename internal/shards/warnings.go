@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/shards/leases"
 	"github.com/kclguard/kclguard/internal/shards/positions"
@@ -74,7 +75,7 @@ func (r *Rule) checkCall(s *shard, o *fact.Observation, change leases.Change, ne
 	if change.Twin && s.twins.recurs(now) {
 		r.warn(s, Notice{Warning: SharedWorkerID, From: s.twins.first, Until: now})
 	}
-	takenOver := o.Class.Code == fact.InUse && s.Subscriptions() > 0
+	takenOver := o.Class.Code == api.InUse && s.Subscriptions() > 0
 	if takenOver && s.takeovers.recurs(now) {
 		r.warn(s, Notice{Warning: TakenOver, From: s.takeovers.first, Until: now})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fact"
 )
@@ -49,11 +50,11 @@ func (r *Rule) Sightings() Sightings {
 func (r *Rule) Sight(o *fact.Observation, needed bool, now time.Time) {
 	w, consumer := &r.watch, r.cfg.Scope
 	mayBeOwn := consumer.MayOwn(o.Call)
-	if mayBeOwn && o.Outcome == fact.Unanswered { // the worker waits for it, as in Start
+	if mayBeOwn && o.Outcome == detector.Unanswered { // the worker waits for it, as in Start
 		w.quietSince = now
 	}
 	switch {
-	case mayBeOwn && o.Call.Service == fact.DynamoDB:
+	case mayBeOwn && o.Call.Service == detector.DynamoDB:
 		w.mayHaveSeenTable = true
 	case mayBeOwn: // a write is no sign, since Stream may name the consumer's output by mistake
 		w.sawStream = w.sawStream || needed || o.Call.IsStreamRead()

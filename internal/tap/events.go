@@ -16,13 +16,14 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/kclguard/kclguard/clock"
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // listener has a subscription's events observed. Its key in a call's context is listenerKey.
 type listener struct {
 	observer *Observer
-	call     fact.Call
+	call     detector.Call
 	shard    string
 	chain    uint64
 	other    *listener // another guard's
@@ -77,7 +78,14 @@ func (l *listener) hear(e event) {
 }
 
 func (l *listener) emit(e event) {
-	seen := fact.Observation{Call: l.call, Shard: l.shard, Chain: l.chain, Outcome: fact.Delivered, Batch: e.batch, Took: e.took}
+	seen := fact.Observation{
+		Observation: detector.Observation{Call: l.call, Shard: l.shard, Outcome: detector.Heartbeat, Took: e.took},
+		Chain:       l.chain,
+		Batch:       e.batch,
+	}
+	if e.batch.Records {
+		seen.Outcome = detector.Delivered
+	}
 	if e.last {
 		seen.Event = fact.ShardEnded
 	}
@@ -90,7 +98,10 @@ func (l *listener) emit(e event) {
 // end is called at the end of the body.
 func (l *listener) end() {
 	for ; l != nil; l = l.other {
-		l.observer.emit(&fact.Observation{Call: l.call, Shard: l.shard, Outcome: fact.NoOutcome, Event: fact.SubscriptionDrained})
+		l.observer.emit(&fact.Observation{
+			Observation: detector.Observation{Call: l.call, Shard: l.shard, Outcome: fact.NoOutcome},
+			Event:       fact.SubscriptionDrained,
+		})
 	}
 }
 

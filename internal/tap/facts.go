@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
@@ -20,7 +21,10 @@ func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, req *
 	case *dynamodb.UpdateItemInput:
 		// The KCL has let go of the shard by now, and may look at it again while the SDK still retries.
 		if seen.Shard != "" && lease.Releases(p) {
-			o.tell(seen, fact.Observation{Event: fact.LeaseDropped, Shard: seen.Shard})
+			o.tell(seen, fact.Observation{
+				Observation: detector.Observation{Shard: seen.Shard},
+				Event:       fact.LeaseDropped,
+			})
 		}
 	case *kinesis.GetShardIteratorInput:
 		seen.From = positionOf(p.ShardIteratorType, p.StartingSequenceNumber, p.Timestamp)
@@ -43,7 +47,7 @@ func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware
 		seen.Event = writeEvent(put, err == nil)
 		seen.Lease = lease.Item(put.Item).Lease()
 	}
-	if seen.Call.Service == fact.DynamoDB && seen.Shard == "" {
+	if seen.Call.Service == detector.DynamoDB && seen.Shard == "" {
 		o.tellRows(seen, in, out, err)
 	}
 	if err == nil && seen.From != nil {
@@ -55,7 +59,7 @@ func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware
 			seen.Batch.FullAt = req.limit
 		}
 		if !seen.Batch.Records {
-			seen.Outcome = fact.Empty
+			seen.Outcome = detector.Empty
 		}
 		if err == nil && read.NextShardIterator == nil {
 			seen.Event = fact.ShardEnded
@@ -135,7 +139,10 @@ func (o *Observer) tell(seen *fact.Observation, event fact.Observation) {
 
 // naming is a last read's word on a child.
 func naming(child string, parents []string) fact.Observation {
-	named := fact.Observation{Event: fact.ShardNamed, Shard: child}
+	named := fact.Observation{
+		Observation: detector.Observation{Shard: child},
+		Event:       fact.ShardNamed,
+	}
 	copy(named.Parents[:], parents)
 	return named
 }
@@ -145,7 +152,11 @@ func (o *Observer) tellLeases(seen *fact.Observation, scan *dynamodb.ScanOutput)
 		return
 	}
 	for _, item := range scan.Items {
-		o.tell(seen, fact.Observation{Event: fact.LeaseScanned, Shard: lease.Item(item).Shard(), Lease: lease.Item(item).Lease()})
+		o.tell(seen, fact.Observation{
+			Observation: detector.Observation{Shard: lease.Item(item).Shard()},
+			Event:       fact.LeaseScanned,
+			Lease:       lease.Item(item).Lease(),
+		})
 	}
 }
 
@@ -156,10 +167,10 @@ func (o *Observer) tellShards(seen *fact.Observation, list *kinesis.ListShardsOu
 	for i := range list.Shards {
 		s := &list.Shards[i]
 		o.tell(seen, fact.Observation{
-			Event:   fact.ShardListed,
-			Shard:   aws.ToString(s.ShardId),
-			Parents: [2]string{aws.ToString(s.ParentShardId), aws.ToString(s.AdjacentParentShardId)},
-			Closed:  s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil,
+			Observation: detector.Observation{Shard: aws.ToString(s.ShardId)},
+			Event:       fact.ShardListed,
+			Parents:     [2]string{aws.ToString(s.ParentShardId), aws.ToString(s.AdjacentParentShardId)},
+			Closed:      s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil,
 		})
 	}
 	switch {

@@ -6,12 +6,12 @@ import (
 
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
 )
 
 // Refuse returns the error with which a call is to fail unsent, or nil. Shard is empty unless the
 // call is about one.
-type Refuse func(call fact.Call, shard string) error
+type Refuse func(call detector.Call, shard string) error
 
 // AttachWithGate is like Attach, but has refuse asked about the call. It also keeps the call from
 // the observer's successors, whether their Attach comes before or after it.

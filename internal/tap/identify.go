@@ -12,15 +12,16 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/scope"
 )
 
 // request is what is known of a call before it is sent.
 type request struct {
-	call     fact.Call // the scope gives it its Name
+	call     detector.Call // the scope gives it its Name
 	resource scope.Resource
 	shard    string
 	token    *string // a shard iterator, or the token of a page of ListShards
@@ -43,26 +44,26 @@ type request struct {
 func (r *request) identify(ctx context.Context, in middleware.InitializeInput) bool {
 	// Reads are nearly all of a consumer's calls, so they are spared the searches of the context.
 	if read, ok := in.Parameters.(*kinesis.GetRecordsInput); ok {
-		r.call = fact.Call{Service: fact.Kinesis, Operation: fact.GetRecords}
+		r.call = detector.Call{Service: detector.Kinesis, Operation: api.GetRecords}
 		r.resource = scope.Parse(aws.ToString(read.StreamARN), "")
 		r.token = read.ShardIterator
 		r.limit = int(aws.ToInt32(read.Limit))
 		return true
 	}
 
-	r.call = fact.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
+	r.call = detector.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
 	var nameOrARN string
 	switch r.call.Service {
-	case fact.Kinesis:
+	case detector.Kinesis:
 		nameOrARN = r.identifyOnStream(in)
-	case fact.DynamoDB:
+	case detector.DynamoDB:
 		nameOrARN = r.identifyOnTable(in)
 	default:
 		return false
 	}
 	region := awsmiddleware.GetRegion(ctx)
 	r.resource = scope.Parse(nameOrARN, region)
-	if r.call.Operation == fact.SubscribeToShard { // an emulator hands out the ARNs of one region, whichever is asked
+	if r.call.Operation == api.SubscribeToShard { // an emulator hands out the ARNs of one region, whichever is asked
 		r.resource.Region = region
 	}
 	return r.call.Operation != ""

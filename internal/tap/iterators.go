@@ -7,7 +7,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/scope"
 )
 
@@ -54,7 +55,7 @@ func (it *iterators) hash(at place) uint64 { return maphash.Comparable(it.seed, 
 // resolve names a request, and fills in what its token stands for. An unknown token that comes with no
 // stream is taken for one of the consumer's, unless these clients read other streams too.
 func (it *iterators) resolve(req *request, consumer *scope.Scope) {
-	if req.call.Service == fact.DynamoDB {
+	if req.call.Service == detector.DynamoDB {
 		req.call.Name = consumer.NameTable(req.resource)
 		return
 	}
@@ -70,7 +71,7 @@ func (it *iterators) resolve(req *request, consumer *scope.Scope) {
 	case req.token == nil && req.shard != "": // it opens the shard
 		it.chains++
 		req.chain = it.chains
-		if req.call.Operation == fact.GetShardIterator && !consumer.Owns(req.call) {
+		if req.call.Operation == api.GetShardIterator && !consumer.Owns(req.call) {
 			it.manyStreams = true
 		}
 	}

@@ -18,6 +18,8 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/probe"
@@ -26,7 +28,7 @@ import (
 )
 
 // Send passes a call on to next. Shard is empty unless the call is about one.
-type Send func(ctx context.Context, call fact.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error)
+type Send func(ctx context.Context, call detector.Call, shard string, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error)
 
 // Config configures an [Observer]. Send, Carry and WantsCallers may be nil.
 type Config struct {
@@ -36,7 +38,7 @@ type Config struct {
 	Observe func(*fact.Observation)
 	Send    Send
 	// Carry returns the positions to try in turn, in place of LATEST.
-	Carry func(call fact.Call, shard string) []fact.Position
+	Carry func(call detector.Call, shard string) []fact.Position
 	// WantsCallers reports whether each call's goroutine is to be told. Without it no goroutine is marked.
 	WantsCallers func() bool
 
@@ -159,7 +161,7 @@ func (o *Observer) handle(
 		o.afterCall(seen, &req, in, out, err)
 		req.events.open()
 	case err == nil && req.call.Operation == "GetRecords":
-		seen.Outcome = fact.Untraced
+		seen.Outcome = detector.Untraced
 		o.emit(seen)
 	}
 	return out, metadata, err
@@ -172,7 +174,7 @@ func (o *Observer) send(
 	if seen.From != nil {
 		return o.open(ctx, seen, in, next)
 	}
-	if seen.Call.Operation != fact.GetRecords {
+	if seen.Call.Operation != api.GetRecords {
 		return o.forward(ctx, seen, in, next)
 	}
 	began := o.cfg.Clock.Now()
@@ -195,7 +197,7 @@ func (o *Observer) noteGoroutine(ctx context.Context, seen *fact.Observation, re
 	if o.cfg.WantsCallers == nil {
 		return
 	}
-	beginsToRead := req.firstOfChain || req.call.Operation == fact.SubscribeToShard
+	beginsToRead := req.firstOfChain || req.call.Operation == api.SubscribeToShard
 	if beginsToRead && err == nil && req.shard != "" && req.call.Name == o.cfg.Scope.Stream() {
 		seen.Reader = goroutines.Mark(ctx)
 	}
@@ -212,12 +214,12 @@ func (o *Observer) classify(seen *fact.Observation, err error) {
 	class := o.cfg.Codes.Classify(err)
 	switch {
 	case class.Terminal():
-		seen.Outcome = fact.Denied
-	case class.Code == probe.ConditionFailed: // AWS checks a condition only after authorizing
-		seen.Outcome = fact.Authorized
+		seen.Outcome = detector.Denied
+	case class.Code == api.ConditionFailed: // AWS checks a condition only after authorizing
+		seen.Outcome = detector.Authorized
 		return
 	default:
-		seen.Outcome = fact.Errored
+		seen.Outcome = detector.Errored
 	}
 	seen.Class = class
 	seen.Err = err

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -20,7 +21,7 @@ func (o *Observer) open(
 		return o.forward(ctx, seen, in, next)
 	}
 	for _, from := range o.cfg.Carry(seen.Call, seen.Shard) {
-		if from.Type == fact.AtTimestamp && seen.Call.Operation == fact.GetShardIterator {
+		if from.Type == fact.AtTimestamp && seen.Call.Operation == api.GetShardIterator {
 			return o.openAtTime(ctx, seen, in, from, next)
 		}
 		out, metadata, err := o.forward(ctx, seen, moved(in, from), next)

@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
@@ -56,6 +57,10 @@ func (o *Observer) tellWrite(seen *fact.Observation, row lease.Row, err error) {
 
 func (o *Observer) tellRow(seen *fact.Observation, event fact.Event, row lease.Row) {
 	if row.Shard != "" {
-		o.tell(seen, fact.Observation{Event: event, Shard: row.Shard, Lease: fact.Lease{Owner: row.Owner, Checkpoint: row.Checkpoint}})
+		o.tell(seen, fact.Observation{
+			Observation: detector.Observation{Shard: row.Shard},
+			Event:       event,
+			Lease:       fact.Lease{Owner: row.Owner, Checkpoint: row.Checkpoint},
+		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
@@ -22,7 +23,7 @@ func (o *Observer) showRequest(req *request, in middleware.InitializeInput) {
 		if req.call.Operation == "ListShards" {
 			consumer.NoteListing(consumer.NameStream(req.resource))
 		}
-	case req.call.Service == fact.DynamoDB && consumer.WantsSigns(req.resource.Name):
+	case req.call.Service == detector.DynamoDB && consumer.WantsSigns(req.resource.Name):
 		consumer.NoteSign(req.resource.Name, signOf(in, consumer.Stream()))
 	}
 }

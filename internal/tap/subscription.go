@@ -5,6 +5,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -31,16 +32,16 @@ func subscriptionIn(result *kinesis.SubscribeToShardOutput) subscription {
 
 // watch follows a subscription until it ends or the worker's tenure does.
 func (o *Observer) watch(subject fact.Observation, stream subscription) {
-	emit := func(outcome fact.Outcome, err error) {
+	emit := func(outcome detector.Outcome, err error) {
 		observation := subject
 		observation.Outcome = outcome
 		o.classify(&observation, err)
 		o.emit(&observation)
 	}
-	emit(fact.Subscribed, nil)
+	emit(detector.Subscribed, nil)
 	subject.Event = fact.NoEvent
 	subject.Caller = 0
-	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(fact.Empty, nil) })
+	settle := o.cfg.Clock.AfterFunc(settleTime, func() { emit(detector.Empty, nil) })
 	go func() {
 		select {
 		case <-o.cfg.Worker.Done():
@@ -50,9 +51,9 @@ func (o *Observer) watch(subject fact.Observation, stream subscription) {
 			// that was granted minutes ago, it would end the streak of a newer denial.
 			unsettled := settle.Stop()
 			if err := stream.Err(); unsettled || err != nil {
-				emit(fact.Empty, err)
+				emit(detector.Empty, err)
 			}
-			emit(fact.Unsubscribed, nil)
+			emit(detector.Unsubscribed, nil)
 		}
 	}()
 }

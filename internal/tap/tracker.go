@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -32,7 +33,7 @@ type tracker struct {
 // pendingCall is used again and again, so that a call allocates nothing.
 type pendingCall struct {
 	observer *Observer // nil unless the call is under way, and observed
-	call     fact.Call
+	call     detector.Call
 	shard    string
 	sweeps   int
 
@@ -50,7 +51,10 @@ func (o *Observer) begin(req *request) *fact.Observation {
 	c.call = req.call
 	c.shard = req.shard
 	c.sweeps = 0
-	c.seen = fact.Observation{Call: req.call, Shard: req.shard, Chain: req.chain}
+	c.seen = fact.Observation{
+		Observation: detector.Observation{Call: req.call, Shard: req.shard},
+		Chain:       req.chain,
+	}
 	if !req.untraced {
 		c.observer = o
 	}
@@ -102,7 +106,7 @@ func (o *Observer) sweep() {
 		o.idle = 0
 		c.sweeps++
 		if c.sweeps >= overdueSweeps {
-			overdue = append(overdue, fact.Observation{Call: c.call, Shard: c.shard, Outcome: fact.Unanswered, Err: errUnanswered})
+			overdue = append(overdue, fact.Observation{Observation: detector.Observation{Call: c.call, Shard: c.shard, Outcome: detector.Unanswered, Err: errUnanswered}})
 		}
 	}
 	t.age()

@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/shards/positions"
@@ -129,7 +130,7 @@ func (b *Book) track(s *positions.Shard) *lease {
 // Observe takes in a call, before package positions does. S is the shard that it was about, or
 // nil. Essential is set if the consumer needs the call.
 func (b *Book) Observe(s *positions.Shard, o *fact.Observation, essential bool, now time.Time) (change Change) {
-	if o.Call.Service == fact.DynamoDB && !o.Probe {
+	if o.Call.Service == detector.DynamoDB && !o.Probe {
 		b.observeTable(o, essential, now)
 	}
 	b.observeUnrest(s, o, now)

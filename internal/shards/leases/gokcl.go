@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/timing"
@@ -82,7 +83,7 @@ func (b *Book) scan(l *lease, item fact.Lease, now time.Time) (change Change) {
 
 func (b *Book) probe(l *lease, o *fact.Observation, now time.Time) (change Change) {
 	l.lastProbe = now
-	if o.Outcome != fact.Errored {
+	if o.Outcome != detector.Errored {
 		change = b.see(l, o.Lease, now)
 	}
 	change.Probed = true

@@ -5,6 +5,7 @@ package leases
 import (
 	"time"
 
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/shards/positions"
 )
@@ -191,7 +192,7 @@ func (b *Book) IsRoutine(s *positions.Shard, o *fact.Observation, discovery bool
 	if discovery {
 		return b.InSight()
 	}
-	if o.Call.Operation != fact.GetItem || s == nil {
+	if o.Call.Operation != api.GetItem || s == nil {
 		return false
 	}
 	// It also polls the leases of finished shards, and of a parent that it has lost.
@@ -204,7 +205,7 @@ func (b *Book) IsRoutine(s *positions.Shard, o *fact.Observation, discovery bool
 // S may be nil.
 func (b *Book) IsHandOver(s *positions.Shard, o *fact.Observation) bool {
 	takenOver := s != nil && s.Subscriptions() > 0 && !b.cfg.NoLeases
-	return o.Call.Operation == fact.SubscribeToShard && o.Class.Code == fact.InUse && (b.KnowsWorker() || takenOver)
+	return o.Call.Operation == api.SubscribeToShard && o.Class.Code == api.InUse && (b.KnowsWorker() || takenOver)
 }
 
 // MarksOutOfSight reports whether the consumer is a KCL that marks its shards finished where the guard cannot see.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -68,7 +69,7 @@ func (b *Book) readRow(l *lease, owner string, now time.Time) {
 
 func (b *Book) observeListing(o *fact.Observation, now time.Time) {
 	lists := o.Call.Operation == "Query" || o.Call.Operation == "Scan"
-	if lists && o.Outcome == fact.Authorized && o.Call.Name == b.claimTable {
+	if lists && o.Outcome == detector.Authorized && o.Call.Name == b.claimTable {
 		b.lastListing = now
 	}
 }

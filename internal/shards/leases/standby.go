@@ -6,6 +6,7 @@ package leases
 import (
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
@@ -24,7 +25,7 @@ func (b *Book) standBy(now time.Time) {
 // consumer groups and kinsumer do that.
 func sharesShardsOut(o *fact.Observation) bool {
 	operation := o.Call.Operation
-	return o.Outcome == fact.Authorized && (operation == "UpdateItem" || operation == "Query" || operation == "Scan")
+	return o.Outcome == detector.Authorized && (operation == "UpdateItem" || operation == "Query" || operation == "Scan")
 }
 
 // DeclareStandby is the application's word. A worker that is no longer one gets time to begin.

@@ -5,6 +5,7 @@ package positions
 import (
 	"time"
 
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -80,7 +81,7 @@ func (s *Shard) gapBefore(o *fact.Observation, now time.Time) Jump {
 // subscription's own sequence numbers lie between the records, so they show nothing.
 func (s *Shard) suspectGap(o *fact.Observation) {
 	got, from := s.lastRecord, o.From.SequenceNumber
-	polls := o.Call.Operation == fact.GetShardIterator
+	polls := o.Call.Operation == api.GetShardIterator
 	if polls && o.From.Type == fact.AfterSequenceNumber && got != "" && fact.IsLater(from, got) && fact.IsLater(from, s.passed.sequenceNumber) {
 		s.gapFrom = s.AfterBatch()
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -66,7 +67,7 @@ func (r record) follows(other record) bool {
 func newBatch(o *fact.Observation, floor, now time.Time) batch {
 	answer := &o.Batch
 	b := batch{
-		records: answer.Records || o.Outcome == fact.Authorized,
+		records: answer.Records || o.Outcome == detector.Authorized,
 		first:   record{answer.Oldest, answer.First},
 		last:    record{answer.Newest, answer.Last},
 	}

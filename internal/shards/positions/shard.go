@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -150,7 +152,7 @@ func (s *Shard) open(o *fact.Observation, now time.Time) {
 		}
 	}
 	s.comeBack(now)
-	if o.Outcome == fact.Subscribed {
+	if o.Outcome == detector.Subscribed {
 		s.subscriptions++
 	}
 }
@@ -170,7 +172,7 @@ func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) 
 		news.Skipped = s.closeGap()
 	case !sameChain:
 		s.takeFirst(o, now)
-	case o.Outcome == fact.Delivered:
+	case o.Outcome.IsEvent():
 		s.takeEvent(o, now)
 	default:
 		news.Replayed = s.replayIn(o)
@@ -185,7 +187,7 @@ func (t *Stream) read(s *Shard, o *fact.Observation, now time.Time) (news News) 
 	s.lastRead = now
 	s.lastRecord = cmp.Or(o.Batch.Last, s.lastRecord)
 	s.comeBack(now)
-	if o.Batch.Records || o.Outcome == fact.Authorized {
+	if o.Batch.Records || o.Outcome == detector.Authorized {
 		s.unsavedSince = timing.Earlier(s.unsavedSince, now)
 	}
 	return news
@@ -195,7 +197,7 @@ func (s *Shard) fail(o *fact.Observation, now time.Time) {
 	switch {
 	case s.justOpened && o.Outcome.Failed():
 		s.tries.takeBack()
-	case o.Call.Operation == fact.GetRecords && !s.justOpened:
+	case o.Call.Operation == api.GetRecords && !s.justOpened:
 		s.finish()
 		s.busy = false
 	}

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/timing"
@@ -40,9 +41,7 @@ type Reads struct {
 	LastFailed   time.Time
 	LastUntraced time.Time // of a read whose shard cannot be told
 
-	Denied        bool          // its last read was
-	LongestPause  time.Duration // between two reads, with no failed one between them
-	Subscriptions int           // that are open
+	Subscriptions int // that are open
 }
 
 // New returns a stream of which nothing is known.
@@ -85,7 +84,7 @@ func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) News {
 	if o.Event == fact.Checkpointed {
 		t.lastCheckpoint = now
 	}
-	if o.Call.Service == fact.Kinesis {
+	if o.Call.Service == detector.Kinesis {
 		t.reads.CallsStream = true
 	}
 	t.began = timing.Earlier(t.began, now)
@@ -110,7 +109,7 @@ func (t *Stream) Observe(s *Shard, o *fact.Observation, now time.Time) News {
 func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 	switch o.Step() {
 	case fact.Opened:
-		if o.Outcome == fact.Subscribed {
+		if o.Outcome == detector.Subscribed {
 			t.reads.FanOut = true
 			t.reads.Subscriptions++
 			t.countRead(now)
@@ -124,32 +123,16 @@ func (t *Stream) countStep(o *fact.Observation, now time.Time) {
 			t.countRead(now)
 		}
 	case fact.ReadFailed:
-		if o.Class.Code == fact.ExpiredIterator { // a long batch has outlasted it, or the read itself has
-			t.reads.endPause(now.Add(-o.Took))
-		}
 		if o.Shard != "" {
 			t.reads.LastFailed = now
-		}
-		if o.Outcome == fact.Denied && (o.Call.Operation == fact.GetRecords || o.Call.Operation == fact.SubscribeToShard) {
-			t.reads.Denied = true
 		}
 	default:
 	}
 }
 
 func (t *Stream) countRead(now time.Time) {
-	reads := &t.reads
-	reads.endPause(now)
-	reads.Last = now
-	reads.Denied = false
+	t.reads.Last = now
 	t.lastRead = now
-}
-
-// endPause is called as the consumer comes back to read. An outage is not its pace.
-func (r *Reads) endPause(now time.Time) {
-	if !r.Denied && r.LastFailed.Before(r.Last) {
-		r.LongestPause = max(r.LongestPause, now.Sub(r.Last))
-	}
 }
 
 // CountUntracedRead takes in a read that may be of any shard.

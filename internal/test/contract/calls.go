@@ -14,6 +14,7 @@ import (
 
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/guardtest"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/test/awstest"
@@ -50,7 +51,7 @@ func impossibleWrite(r *run) {
 		_, updateErr := r.dynamodb.UpdateItem(r.ctx, &dynamodb.UpdateItemInput{TableName: &r.Table, Key: key, ConditionExpression: never, UpdateExpression: aws.String("REMOVE AssignedTo")})
 		_, deleteErr := r.dynamodb.DeleteItem(r.ctx, &dynamodb.DeleteItemInput{TableName: &r.Table, Key: key, ConditionExpression: never})
 		for _, err := range []error{r.impossiblePut(key), updateErr, deleteErr} {
-			assert.Equal(r, probe.ConditionFailed, codeOf(err))
+			assert.Equal(r, api.ConditionFailed, codeOf(err))
 		}
 		out, err := r.dynamodb.GetItem(r.ctx, &dynamodb.GetItemInput{TableName: &r.Table, Key: key, ConsistentRead: aws.Bool(true)})
 		require.NoError(r, err)

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/test/awstest"
@@ -468,7 +467,7 @@ func TestProgress(t *testing.T) {
 
 		r.lockOut()
 		pass(time.Minute)
-		assert.Equal(t, detector.Progress{ShardsListed: 3, ShardsOpen: 3, LastRead: progress.LastRead, LastCheckpoint: progress.LastCheckpoint}, r.Status().Progress, "under a new worker")
+		assert.Equal(t, health.Progress{ShardsListed: 3, ShardsOpen: 3, LastRead: progress.LastRead, LastCheckpoint: progress.LastCheckpoint}, r.Status().Progress, "under a new worker")
 	})
 }
 

@@ -1,30 +1,28 @@
-package lockout
+package detector
 
 import (
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/internal/fact"
 )
 
-// Streak is a run of denials of one call or, if Class is not terminal, a run of other
-// errors. detector.Streak describes the fields.
+// Streak is a run of denials of one call or, if Class is not terminal, a run of other errors.
 type Streak struct {
-	Call        fact.Call
+	Call        Call
 	Role        Role
-	Since, Last time.Time
-	Class       codes.Class
-	Err         error
-	Shard       string
-	Silent      bool
-	Own         bool // the present worker has met this denial itself
-	OnlyProbed  bool // no worker has met it
+	Since, Last time.Time   // of the first and the latest error
+	Class       codes.Class // of the latest error
+	Err         error       // the latest error, as the SDK gave it: it may hold secrets
+	Shard       string      // set if the call fails on one shard only
+	Silent      bool        // the worker has shown no sign of life since
+	Own         bool        // the present worker has met this denial itself
+	OnlyProbed  bool        // no worker has met it
 }
 
 // PreventsReading reports whether a new worker would be stopped by the streak, or would
 // never get to its first read. The copy of a write differs from the write, so its denial alone does not show that.
 func (s Streak) PreventsReading() bool {
-	needed := s.Role == Essential || s.Role == Discovery && s.Call.Service == fact.Kinesis
+	needed := s.Role == Essential || s.Role == Discovery && s.Call.Service == Kinesis
 	onlyTheCopy := s.OnlyProbed && s.Call.IsItemWrite()
 	return s.Class.Terminal() && needed && !onlyTheCopy
 }
@@ -67,7 +65,7 @@ func (s *streak) isDenial() bool { return s.Class.Terminal() }
 
 func (s *streak) isKMS() bool { return s.Class.Kind == codes.KMS }
 
-func (s *streak) countDenial(o *fact.Observation, now time.Time) {
+func (s *streak) countDenial(o *Observation, now time.Time) {
 	if s.over {
 		s.over = false
 		s.relapses++
@@ -96,7 +94,7 @@ func (s *streak) countEmptyRead(repeatsTheDeniedOne bool) {
 	}
 }
 
-func (s *streak) countSuccess(o *fact.Observation) {
+func (s *streak) countSuccess(o *Observation) {
 	s.restartClock()
 	s.emptyReads = false
 	if !o.Probe {
@@ -110,7 +108,7 @@ func (s *streak) restartClock() {
 }
 
 // end makes an open streak over. A probe's success does not show that a silent worker is back.
-func (s *streak) end(success *fact.Observation) {
+func (s *streak) end(success *Observation) {
 	if s.over {
 		return
 	}
@@ -138,9 +136,9 @@ func (s *streak) isOnlyOnOtherShards(shard string) bool {
 
 // extendRun notes a failure of the worker's, and returns its run. Reads are told apart by
 // shard, and so is a call that hangs while others of its kind answer.
-func (s *streak) extendRun(o *fact.Observation, now time.Time) *run {
+func (s *streak) extendRun(o *Observation, now time.Time) *run {
 	var shard string
-	if o.Call.Service == fact.Kinesis || o.Outcome == fact.Unanswered {
+	if o.Call.Service == Kinesis || o.Outcome == Unanswered {
 		shard = o.Shard
 	}
 	if s.runs[shard] == nil {

@@ -1,4 +1,4 @@
-package lockout
+package detector
 
 // Errors other than denials are reported once they have lasted, and stop no worker that goes on trying.
 
@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/api"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 	maxDebt = 30
 )
 
-func (r *Rule) onError(o *fact.Observation, w Worker, now time.Time) {
+func (r *Rule) onError(o *Observation, w Worker, now time.Time) {
 	if o.Probe || w.HandsOver || r.Role(o.Call) == Absorbed {
 		return
 	}
@@ -33,32 +33,32 @@ func (r *Rule) onError(o *fact.Observation, w Worker, now time.Time) {
 		run.intermittent = true
 	}
 	run.succeeded = false
-	run.hitError = o.Outcome == fact.Errored && !errors.Is(o.Err, context.Canceled)
+	run.hitError = o.Outcome == Errored && !errors.Is(o.Err, context.Canceled)
 	r.review(s, ceased)
 }
 
 // lasting is about one shard. One success hides a run, unless it has come back before.
 func (r *Rule) lasting(run *run) bool {
-	return run.last.Sub(run.since) >= r.Times.Threshold && (!run.succeeded || run.intermittent)
+	return run.last.Sub(run.since) >= r.times.Threshold && (!run.succeeded || run.intermittent)
 }
 
 // failsEverywhere reports whether a call has failed for the threshold on whichever
 // shard it was tried. An iterator that has expired says nothing of the other shards.
 func (r *Rule) failsEverywhere(s *streak) bool {
-	lasts := !s.failingSince.IsZero() && s.Last.Sub(s.failingSince) >= r.Times.Threshold
+	lasts := !s.failingSince.IsZero() && s.Last.Sub(s.failingSince) >= r.times.Threshold
 	return lasts && !s.isOfExpiredIterators()
 }
 
 // readsMeetErrors reports whether the worker is trying to read, and only errors are in its way.
 func (r *Rule) readsMeetErrors(now time.Time) bool {
 	return slices.ContainsFunc(r.streaks, func(s *streak) bool {
-		isRead := s.Call.Operation == fact.GetRecords || s.Call.Operation == fact.SubscribeToShard
-		return isRead && !s.isDenial() && !s.isOfExpiredIterators() && now.Sub(s.Last) < r.Times.Threshold
+		isRead := s.Call.Operation == api.GetRecords || s.Call.Operation == api.SubscribeToShard
+		return isRead && !s.isDenial() && !s.isOfExpiredIterators() && now.Sub(s.Last) < r.times.Threshold
 	})
 }
 
 func (s *streak) isOfExpiredIterators() bool {
-	return s.Class.Code == fact.ExpiredIterator && !s.isDenial()
+	return s.Class.Code == api.ExpiredIterator && !s.isDenial()
 }
 
 // repay sets a success on a shard against the errors of its call.

@@ -1,4 +1,4 @@
-package lockout
+package detector
 
 // This file keeps the list of streaks, and decides which of them the status shows.
 
@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
@@ -14,14 +13,14 @@ import (
 // else. A full pool turns new streaks away, so none can push out another.
 const maxStreaks = 64
 
-func (r *Rule) pool(call fact.Call) string {
-	if r.Owns(call) {
+func (r *Rule) pool(call Call) string {
+	if r.owns(call) {
 		return call.Service
 	}
 	return ""
 }
 
-func (r *Rule) hasRoomFor(call fact.Call) bool {
+func (r *Rule) hasRoomFor(call Call) bool {
 	used := 0
 	for _, s := range r.streaks {
 		if r.pool(s.Call) == r.pool(call) {
@@ -31,11 +30,11 @@ func (r *Rule) hasRoomFor(call fact.Call) bool {
 	return used < maxStreaks
 }
 
-func (r *Rule) denialsOf(call fact.Call) *streak { return r.find(call, true) }
+func (r *Rule) denialsOf(call Call) *streak { return r.find(call, true) }
 
-func (r *Rule) errorsOf(call fact.Call) *streak { return r.find(call, false) }
+func (r *Rule) errorsOf(call Call) *streak { return r.find(call, false) }
 
-func (r *Rule) find(call fact.Call, denial bool) *streak {
+func (r *Rule) find(call Call, denial bool) *streak {
 	for _, s := range r.streaks {
 		if s.Call == call && s.isDenial() == denial {
 			return s
@@ -46,7 +45,7 @@ func (r *Rule) find(call fact.Call, denial bool) *streak {
 
 // extend adds a failure to its streak, which it opens if need be. It returns nil if
 // there is no room.
-func (r *Rule) extend(o *fact.Observation, now time.Time) *streak {
+func (r *Rule) extend(o *Observation, now time.Time) *streak {
 	s := r.find(o.Call, o.Class.Terminal())
 	if s == nil {
 		if !r.hasRoomFor(o.Call) {
@@ -73,7 +72,7 @@ func (r *Rule) extend(o *fact.Observation, now time.Time) *streak {
 // complete an outage of the worker's, and the worker may never need that call again.
 func (r *Rule) dropProbesFindings() {
 	isWorkers := func(s *streak) bool { return s.isDenial() && s.shown && s.Role != Absorbed && !s.OnlyProbed }
-	if r.awaited.isAwaited() || slices.ContainsFunc(r.streaks, isWorkers) {
+	if slices.ContainsFunc(r.streaks, isWorkers) {
 		return
 	}
 	for _, s := range slices.Backward(r.streaks) {

@@ -1,4 +1,4 @@
-package lockout
+package detector
 
 // This file is docs/rule.md, under its numbers and in its order.
 
@@ -7,17 +7,13 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/codes"
-	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // onDenied is rule 1: a denial opens or extends the streak of its call.
-func (r *Rule) onDenied(o *fact.Observation, w Worker, now time.Time) *Failure {
+func (r *Rule) onDenied(o *Observation, w Worker, now time.Time) *Verdict {
 	known := r.denialsOf(o.Call)
-	open := known != nil && !known.over
-	if o.Probe && !r.Probes && !open {
-		return nil // the rule did not ask for this probe, so it can only confirm
-	}
 	if o.Probe && known != nil && known.isKMS() && o.Class.Kind != codes.KMS {
 		known.failingSince = time.Time{} // the probe did not get as far as the key, which may long be back
 	}
@@ -35,13 +31,13 @@ func (r *Rule) onDenied(o *fact.Observation, w Worker, now time.Time) *Failure {
 	s.countDenial(o, now)
 	r.review(s, ceased)
 	if r.mature(s, now) && r.needed(s, o, w, now) {
-		return &Failure{Streak: s.Streak}
+		return &Verdict{Streak: s.Streak}
 	}
 	return nil
 }
 
 // onAllowed is rule 2: only the same call ends a streak. It is remembered for rules 6 and 8.
-func (r *Rule) onAllowed(s *streak, o *fact.Observation, w Worker) {
+func (r *Rule) onAllowed(s *streak, o *Observation, w Worker) {
 	if s.isKMS() && isEmptyRead(o) {
 		s.countEmptyRead(repeatsDeniedRead(s, o, w))
 	}
@@ -56,26 +52,22 @@ func (r *Rule) onAllowed(s *streak, o *fact.Observation, w Worker) {
 }
 
 // disproves is rule 3: only a record shows that KMS allows reads again.
-func disproves(s *streak, o *fact.Observation) bool {
-	if o.Outcome == fact.Delivered { // the subscription itself was allowed long ago
-		return s.isKMS() && o.Batch.Records
+func disproves(s *streak, o *Observation) bool {
+	if o.Outcome == Delivered { // the subscription itself was allowed long ago
+		return s.isKMS()
 	}
 	return o.Outcome.Disproves(s.Class.Kind)
 }
 
-func isEmptyRead(o *fact.Observation) bool {
-	if o.Outcome == fact.Delivered {
-		return !o.Batch.Records
-	}
-	return o.Outcome == fact.Empty && o.Call.Operation == fact.GetRecords
+func isEmptyRead(o *Observation) bool {
+	return o.Outcome == Heartbeat || o.Outcome == Empty && o.Call.Operation == api.GetRecords
 }
 
 // repeatsDeniedRead is the exception to rule 3. A probe repeats the very read that was denied. A
 // worker does if it goes back to a fixed place on a shard that was denied, and reads on to its tip.
 // From LATEST it would have passed the denied records by.
-func repeatsDeniedRead(s *streak, o *fact.Observation, w Worker) bool {
-	atTip := o.Batch.HasLag && o.Batch.Lag == 0
-	return o.Probe || w.AtFixedPlace && s.runs[o.Shard] != nil && atTip
+func repeatsDeniedRead(s *streak, o *Observation, w Worker) bool {
+	return o.Probe || w.SkippedNothing && s.runs[o.Shard] != nil
 }
 
 // expire is rule 4: a long pause ends a streak. One that may yet turn out to be a stall
@@ -86,14 +78,14 @@ func (r *Rule) expire(w Worker, now time.Time) {
 		if r.canStall(s, w) {
 			until = r.lastSignOfLife
 		}
-		cutoff := until.Add(-r.Times.ResetGap())
+		cutoff := until.Add(-r.resetGap())
 		dropped, why := s.dropRunsBefore(cutoff)
 		if s.Last.Before(cutoff) {
 			r.forget(s, why)
 		} else if dropped {
 			r.review(s, why)
 		}
-		if !s.isDenial() && now.Sub(s.Last) > r.Times.ResetGap() {
+		if !s.isDenial() && now.Sub(s.Last) > r.resetGap() {
 			r.show(s, false, ceased) // it may yet explain a silence, but it no longer fails
 		}
 	}
@@ -104,7 +96,7 @@ func (r *Rule) mature(s *streak, now time.Time) bool {
 	if s.failingSince.IsZero() {
 		return false
 	}
-	return now.Sub(s.failingSince) >= r.Times.Threshold && s.denials >= s.denialsNeeded()
+	return now.Sub(s.failingSince) >= r.times.Threshold && s.denials >= s.denialsNeeded()
 }
 
 const (
@@ -128,8 +120,8 @@ func (s *streak) denialsNeeded() int {
 func (s *streak) onAndOff() bool { return s.relapses >= relapsesIfOnAndOff }
 
 // needed is rule 7: a mature streak is a failure if the worker cannot do without the call.
-func (r *Rule) needed(s *streak, denial *fact.Observation, w Worker, now time.Time) bool {
-	oneSubscription := denial.Call.Operation == fact.SubscribeToShard && denial.Shard != "" && !denial.Probe
+func (r *Rule) needed(s *streak, denial *Observation, w Worker, now time.Time) bool {
+	oneSubscription := denial.Call.Operation == api.SubscribeToShard && denial.Shard != "" && !denial.Probe
 	switch {
 	case oneSubscription && hasSoundSubscriptions(s, w):
 		return false // they are renewed too seldom for rule 2
@@ -153,27 +145,27 @@ func hasSoundSubscriptions(s *streak, w Worker) bool {
 // reading reports whether the worker has been reading lately. If nothing shows what it does between
 // two reads, it gets the benefit of the doubt.
 func (r *Rule) reading(w Worker, now time.Time) bool {
-	patience := r.Times.Threshold
+	patience := r.times.Threshold
 	if w.BatchesUnseen && now.Sub(w.LastInBatch) < patience {
 		return true
 	}
-	if w.BatchesUnseen && !w.ReadDenied {
-		patience = r.Times.Patience(w.InBatch, w.LongestPause)
+	if w.BatchesUnseen && !r.pace.denied {
+		patience = r.times.Patience(w.InBatch, r.pace.longestPause)
 	}
-	return now.Sub(timing.Later(w.LastRead, r.lastHeld)) < patience
+	return now.Sub(timing.Later(r.pace.lastRead, r.lastHeld)) < patience
 }
 
-// CheckStall is rule 8: a worker that shows no sign of life after a denial has stalled. So has a
+// checkStall is rule 8: a worker that shows no sign of life after a denial has stalled. So has a
 // supervised loop after any error. It returns nil unless that is a failure.
-func (r *Rule) CheckStall(w Worker, now time.Time) *Failure {
+func (r *Rule) checkStall(w Worker, now time.Time) *Verdict {
 	s := r.latestThatCanStall(w)
-	silent := now.Sub(r.lastSignOfLife) > r.Times.ResetGap()
+	silent := now.Sub(r.lastSignOfLife) > r.resetGap()
 	if s == nil || !silent || r.reading(w, now) {
 		return nil
 	}
-	if !r.ReportSilence || w.Supervised {
+	if !r.profile.ReportSilence || w.Supervised {
 		s.Silent = true
-		return &Failure{Streak: s.Streak, Stalled: true}
+		return &Verdict{Streak: s.Streak, Stalled: true}
 	}
 	// An unknown consumer may only be slow to retry.
 	if !s.Silent {
@@ -195,9 +187,9 @@ func (r *Rule) latestThatCanStall(w Worker) (latest *streak) {
 
 func (r *Rule) canStall(s *streak, w Worker) bool {
 	if !s.isDenial() {
-		return r.ReportSilence && w.Supervised && s.lastTryHitError()
+		return r.profile.ReportSilence && w.Supervised && s.lastTryHitError()
 	}
-	counts := r.Stall && s.Role == Essential || r.ReportSilence && s.Role != Absorbed
+	counts := r.profile.Stall && s.Role == Essential || r.profile.ReportSilence && s.Role != Absorbed
 	return counts && s.refused
 }
 
@@ -212,15 +204,15 @@ func (r *Rule) noteHolding(w Worker, now time.Time) {
 }
 
 // isSignOfLife is for the calls of rule 8.
-func (r *Rule) isSignOfLife(o *fact.Observation, w Worker) bool {
+func (r *Rule) isSignOfLife(o *Observation, w Worker) bool {
 	switch {
-	case o.Probe || !r.Owns(o.Call):
+	case o.Probe || !r.owns(o.Call):
 		return false
-	case o.Outcome == fact.Unanswered:
+	case o.Outcome == Unanswered:
 		return true
 	case r.Role(o.Call) == Absorbed:
 		return false
-	case o.Outcome.Failed() || r.ReportSilence:
+	case o.Outcome.Failed() || r.profile.ReportSilence:
 		return true
 	default:
 		return !w.Routine
