@@ -69,7 +69,7 @@ func TestEachHungShardShowsWhereItsOwnReaderWaits(t *testing.T) {
 					shard, function = 1, "waitForQueue"
 				}
 				record := r.firstRecord(shard)
-				assert.Regexp(t, `waits in kclguard_test\.`+function+` \(explain_test.go:\d+\)`, p.Message)
+				assert.Regexp(t, `waits in e2e\.`+function+` \(says_why_a_shard_stands_still_test.go:\d+\)`, p.Message)
 				assert.Regexp(t, `^\S+\.`+function+` `, p.Stack)
 				assert.NotContains(t, p.Stack, "0x")
 				assert.Equal(t, *record.SequenceNumber, p.SequenceNumber)
