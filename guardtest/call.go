@@ -15,7 +15,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fakeaws"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/wire"
 )
 
@@ -33,7 +33,7 @@ type call struct {
 func (c call) isKinesis() bool { return c.Service == detector.Kinesis }
 
 func (c call) opensEventStream() bool {
-	return c.Operation == subscribeToShard && c.shard != probe.NoSuchShard
+	return c.Operation == subscribeToShard && c.shard != harmless.NoSuchShard
 }
 
 var signingRegion = regexp.MustCompile(`/([^/]+)/[^/]+/aws4_request`)

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/guardtest"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
@@ -186,7 +186,7 @@ func TestAnInStreamRuleOpensNoSubscriptionForAProbe(t *testing.T) {
 		r.Deny(guardtest.Rule{Code: guardtest.KMSAccessDenied, InStream: true})
 		_, err := r.Kinesis.SubscribeToShard(t.Context(), &kinesis.SubscribeToShardInput{
 			ConsumerARN:      aws.String(awstest.ConsumerARN),
-			ShardId:          aws.String(probe.NoSuchShard),
+			ShardId:          aws.String(harmless.NoSuchShard),
 			StartingPosition: &kinesistypes.StartingPosition{Type: "LATEST"},
 		})
 		require.ErrorAs(t, err, new(*kinesistypes.ResourceNotFoundException))

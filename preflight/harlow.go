@@ -10,8 +10,8 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/lease"
-	"github.com/kclguard/kclguard/internal/probe"
 )
 
 // The probes of the table of harlow's consumer groups.
@@ -36,14 +36,14 @@ func (p *prober) queryGroup(ctx context.Context) Result {
 
 func (p *prober) putToGroup(ctx context.Context) Result {
 	_, err := p.dynamodb.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName: &p.consumer.ConsumerGroupTable, Item: harlowKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.ConsumerGroupTable, Item: harlowKey(), ConditionExpression: aws.String(harmless.Impossible),
 	})
 	return p.judgeItem(p.onGroup("PutItem"), err, api.ConditionFailed)
 }
 
 func (p *prober) updateGroup(ctx context.Context) Result {
 	_, err := p.dynamodb.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName: &p.consumer.ConsumerGroupTable, Key: harlowKey(), ConditionExpression: aws.String(probe.Impossible), UpdateExpression: aws.String("REMOVE lease_owner"),
+		TableName: &p.consumer.ConsumerGroupTable, Key: harlowKey(), ConditionExpression: aws.String(harmless.Impossible), UpdateExpression: aws.String("REMOVE lease_owner"),
 	})
 	return p.judgeItem(p.onGroup("UpdateItem"), err, api.ConditionFailed)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 )
 
 // The probes of the stream and its key.
@@ -99,13 +99,13 @@ func (p *prober) subscribeToShard(ctx context.Context) Result {
 		return unverified("it needs the ARN of a registered consumer")
 	}
 	out, err := p.kinesis.SubscribeToShard(ctx, &kinesis.SubscribeToShardInput{
-		ConsumerARN: &consumerARN, ShardId: aws.String(probe.NoSuchShard), StartingPosition: &types.StartingPosition{Type: types.ShardIteratorTypeLatest},
+		ConsumerARN: &consumerARN, ShardId: aws.String(harmless.NoSuchShard), StartingPosition: &types.StartingPosition{Type: types.ShardIteratorTypeLatest},
 	})
 	switch call := p.onStream("SubscribeToShard"); {
 	case err == nil: // only an emulator subscribes to such a shard
 		_ = out.GetStream().Close()
 		return Result{Outcome: Allowed}
-	case probe.OnlyTheShardIsMissing(err):
+	case harmless.OnlyTheShardIsMissing(err):
 		return Result{Outcome: Allowed, Assumption: "AWS refused a shard that does not exist, and is assumed to authorize a subscription before it looks for the shard"}
 	case codeOf(err) == notFound:
 		return broken(call, err)

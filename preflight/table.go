@@ -15,8 +15,8 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/lease"
-	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -129,14 +129,14 @@ func (p *prober) getItem(ctx context.Context) Result {
 
 func (p *prober) putItem(ctx context.Context) Result {
 	_, err := p.dynamodb.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName: &p.consumer.LeaseTable, Item: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.LeaseTable, Item: p.probeKey(), ConditionExpression: aws.String(harmless.Impossible),
 	})
 	return p.judgeItem(p.onTable("PutItem"), err, api.ConditionFailed)
 }
 
 func (p *prober) updateItem(ctx context.Context) Result {
 	_, err := p.dynamodb.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(harmless.Impossible),
 		UpdateExpression: aws.String("REMOVE AssignedTo"),
 	})
 	return judge(p.onTable("UpdateItem"), err, api.ConditionFailed)
@@ -144,7 +144,7 @@ func (p *prober) updateItem(ctx context.Context) Result {
 
 func (p *prober) deleteItem(ctx context.Context) Result {
 	_, err := p.dynamodb.DeleteItem(ctx, &dynamodb.DeleteItemInput{
-		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(probe.Impossible),
+		TableName: &p.consumer.LeaseTable, Key: p.probeKey(), ConditionExpression: aws.String(harmless.Impossible),
 	})
 	return judge(p.onTable("DeleteItem"), err, api.ConditionFailed)
 }

@@ -17,6 +17,8 @@ const (
 	ExpiredIterator = "ExpiredIteratorException"
 	// InUse ends a subscription that another has taken over, and refuses to create a table that exists.
 	InUse = "ResourceInUseException"
+	// NotFound is for a stream, a shard, a consumer or a table that does not exist.
+	NotFound = "ResourceNotFoundException"
 	// ConditionFailed proves that a write is allowed, since DynamoDB looks at a condition only after authorizing.
 	ConditionFailed = "ConditionalCheckFailedException"
 )

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
@@ -81,7 +82,7 @@ func (p *Prober) keep(old *kept, call detector.Call, in middleware.InitializeInp
 	if p.lifetime.Err() != nil || old == nil && len(p.kept) >= maxKept {
 		return nil
 	}
-	harmless, ok := harmlessCopy(call, in, p.keyNames(call.Name))
+	copied, ok := harmless.Copy(call, in, p.keyNames(call.Name))
 	switch {
 	case !ok:
 		return nil
@@ -89,7 +90,7 @@ func (p *Prober) keep(old *kept, call detector.Call, in middleware.InitializeInp
 		old = &kept{}
 		p.kept = append(p.kept, old)
 	}
-	*old = kept{call: call, worker: p.worker, in: harmless, lastAsked: old.lastAsked}
+	*old = kept{call: call, worker: p.worker, in: copied, lastAsked: old.lastAsked}
 	return old
 }
 

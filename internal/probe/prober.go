@@ -2,8 +2,8 @@
 // calls that the consumer has made. It judges nothing: it is told what to ask, and its
 // answers are observations.
 //
-// The file keep.go holds on to the calls, copy.go makes them harmless, this one picks
-// the next, and send.go sends it and reads the answer. One probe is no copy: see retention.go.
+// The file keep.go holds on to the calls, this one picks the next, and send.go sends it and
+// reads the answer. One probe is no copy: see retention.go.
 package probe
 
 import (

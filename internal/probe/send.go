@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,28 +11,18 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/api"
-	"github.com/kclguard/kclguard/internal/errtree"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/recovered"
 )
 
 // timeout keeps a probe that hangs from delaying a verdict by more than 10 s.
 const timeout = 5 * time.Second
-
-type marker struct{}
-
-// underWay counts the probes of all guards. While all is well it is zero, which
-// spares a healthy call the search of its context.
-var underWay atomic.Int32
-
-// Is reports whether a call is a probe, which no observer may take for a worker's.
-func Is(ctx context.Context) bool { return underWay.Load() > 0 && ctx.Value(marker{}) != nil }
 
 // request is a probe that is ready to send. Its stack is marked busy.
 type request struct {
@@ -191,9 +179,8 @@ func (p *Prober) send(req *request) (out middleware.InitializeOutput, err error)
 	if p.lifetime.Err() != nil {
 		return out, p.lifetime.Err()
 	}
-	underWay.Add(1)
-	defer underWay.Add(-1)
-	ctx, cancel := context.WithCancel(context.WithValue(req.ctx, marker{}, marker{}))
+	ctx, cancel := context.WithCancel(harmless.BeginProbe(req.ctx))
+	defer harmless.EndProbe()
 	defer cancel()
 	defer context.AfterFunc(p.lifetime, cancel)()
 	defer p.judge.Clock.AfterFunc(timeout, cancel).Stop()
@@ -217,21 +204,19 @@ func (p *Prober) send(req *request) (out middleware.InitializeOutput, err error)
 	return out, nil
 }
 
-const notFound = "ResourceNotFoundException"
-
 // proofs lists the operations whose probe, if allowed, ends in an error.
-var proofs = map[string]string{"PutItem": api.ConditionFailed, "UpdateItem": api.ConditionFailed, "DeleteItem": api.ConditionFailed, "SubscribeToShard": notFound}
+var proofs = map[string]string{"PutItem": api.ConditionFailed, "UpdateItem": api.ConditionFailed, "DeleteItem": api.ConditionFailed, "SubscribeToShard": api.NotFound}
 
 // outcome is Errored if the answer proves nothing.
 func outcome(seen *fact.Observation, out middleware.InitializeOutput) detector.Outcome {
 	proof, code := proofs[seen.Call.Operation], seen.Class.Code
 	read, _ := out.Result.(*kinesis.GetRecordsOutput)
 	switch {
-	case proof == notFound && OnlyTheShardIsMissing(seen.Err):
+	case proof == api.NotFound && harmless.OnlyTheShardIsMissing(seen.Err):
 		return detector.Empty // like an empty read, it says nothing about KMS
 	case proof == api.ConditionFailed && code == api.ConditionFailed:
 		return detector.Authorized
-	case seen.Call.Operation == "DescribeTable" && code == notFound: // the KCL then creates it
+	case seen.Call.Operation == "DescribeTable" && code == api.NotFound: // the KCL then creates it
 		return detector.Authorized
 	case seen.Class.Terminal():
 		return detector.Denied
@@ -242,17 +227,4 @@ func outcome(seen *fact.Observation, out middleware.InitializeOutput) detector.O
 	default:
 		return detector.Authorized
 	}
-}
-
-var (
-	namesShard  = regexp.MustCompile(`(?i)\bshard`)
-	namesParent = regexp.MustCompile(`(?i)stream|consumer`)
-)
-
-// OnlyTheShardIsMissing reports whether a subscription to [NoSuchShard] was allowed.
-func OnlyTheShardIsMissing(err error) bool {
-	_, found := errtree.Find(err, func(e smithy.APIError) bool {
-		return e.ErrorCode() == notFound && (namesShard.MatchString(e.ErrorMessage()) || !namesParent.MatchString(e.ErrorMessage()))
-	})
-	return found
 }

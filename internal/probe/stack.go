@@ -10,6 +10,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go/middleware"
+
+	"github.com/kclguard/kclguard/internal/harmless"
 )
 
 // shieldedCalls is how many calls of an operation get a shield, since Prepare cannot tell
@@ -54,7 +56,7 @@ func (m *probesTryOnce) ID() string { return (*retry.Attempt)(m).ID() }
 func (m *probesTryOnce) HandleFinalize(
 	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
 ) (middleware.FinalizeOutput, middleware.Metadata, error) {
-	if !Is(ctx) {
+	if !harmless.IsProbe(ctx) {
 		return (*retry.Attempt)(m).HandleFinalize(ctx, in, next)
 	}
 	var hidden error // from the retryer, so that none can retry it

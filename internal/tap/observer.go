@@ -22,7 +22,7 @@ import (
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/tenure"
 )
@@ -135,7 +135,7 @@ func (o *Observer) handle(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler, refuse Refuse,
 ) (out middleware.InitializeOutput, metadata middleware.Metadata, err error) {
 	var req request
-	if probe.Is(ctx) || !req.identify(ctx, in) {
+	if harmless.IsProbe(ctx) || !req.identify(ctx, in) {
 		return next.HandleInitialize(ctx, in)
 	}
 	o.showRequest(&req, in)

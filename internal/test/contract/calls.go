@@ -15,8 +15,8 @@ import (
 	"github.com/kclguard/kclguard/codes"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/internal/api"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/lease"
-	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 )
 
@@ -37,7 +37,7 @@ func callCases() []Case {
 }
 
 func (r *run) impossiblePut(key lease.Item) error {
-	_, err := r.dynamodb.PutItem(r.ctx, &dynamodb.PutItemInput{TableName: &r.Table, Item: key, ConditionExpression: aws.String(probe.Impossible)})
+	_, err := r.dynamodb.PutItem(r.ctx, &dynamodb.PutItemInput{TableName: &r.Table, Item: key, ConditionExpression: aws.String(harmless.Impossible)})
 	return err
 }
 
@@ -47,7 +47,7 @@ func impossibleWrite(r *run) {
 	_, err := r.dynamodb.PutItem(r.ctx, &dynamodb.PutItemInput{TableName: &r.Table, Item: item})
 	require.NoError(r, err)
 	for id, owner := range map[string]string{"there": "there", "absent": ""} {
-		key, never := lease.Key(id), aws.String(probe.Impossible)
+		key, never := lease.Key(id), aws.String(harmless.Impossible)
 		_, updateErr := r.dynamodb.UpdateItem(r.ctx, &dynamodb.UpdateItemInput{TableName: &r.Table, Key: key, ConditionExpression: never, UpdateExpression: aws.String("REMOVE AssignedTo")})
 		_, deleteErr := r.dynamodb.DeleteItem(r.ctx, &dynamodb.DeleteItemInput{TableName: &r.Table, Key: key, ConditionExpression: never})
 		for _, err := range []error{r.impossiblePut(key), updateErr, deleteErr} {
@@ -98,10 +98,10 @@ func foreignSequenceNumber(r *run) {
 
 func subscriptionIsAuthorizedFirst(r *run) {
 	r.needs(r.ConsumerARN != "", "fan-out")
-	_, err := r.subscribe(aws.String(probe.NoSuchShard), latest)
-	assert.True(r, probe.OnlyTheShardIsMissing(err), "%v", err)
+	_, err := r.subscribe(aws.String(harmless.NoSuchShard), latest)
+	assert.True(r, harmless.OnlyTheShardIsMissing(err), "%v", err)
 	r.deny("kinesis:SubscribeToShard")
-	_, err = r.subscribe(aws.String(probe.NoSuchShard), latest)
+	_, err = r.subscribe(aws.String(harmless.NoSuchShard), latest)
 	assert.Equal(r, guardtest.MissingPermission, codeOf(err))
 }
 

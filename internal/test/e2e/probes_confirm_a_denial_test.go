@@ -23,7 +23,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/wire"
 )
@@ -47,7 +47,7 @@ type probeLog struct {
 }
 
 func (l *probeLog) Do(req *http.Request) (*http.Response, error) {
-	if !probe.Is(req.Context()) {
+	if !harmless.IsProbe(req.Context()) {
 		return l.next.Do(req)
 	}
 	body, err := io.ReadAll(req.Body)
@@ -224,8 +224,8 @@ func TestProbesDoNoHarm(t *testing.T) {
 		harmless := map[string]string{
 			"ListShards": `"MaxResults":1`, "GetShardIterator": "", "GetRecords": `"Limit":1`, "SubscribeToShard": "shardId-002147483647",
 			"DescribeStreamSummary": `{"StreamName":"orders"}`,
-			"DescribeTable":         "", "GetItem": "", "Scan": `"Limit":1`, "UpdateItem": probe.Impossible, "DeleteItem": probe.Impossible,
-			"PutItem": probe.Impossible + `","Item":{"ShardID":{"S":"shardId-000000000000"}}`,
+			"DescribeTable":         "", "GetItem": "", "Scan": `"Limit":1`, "UpdateItem": harmless.Impossible, "DeleteItem": harmless.Impossible,
+			"PutItem": harmless.Impossible + `","Item":{"ShardID":{"S":"shardId-000000000000"}}`,
 		}
 		pauses := map[time.Duration]bool{}
 		for i, p := range sent {

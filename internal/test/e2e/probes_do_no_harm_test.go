@@ -18,7 +18,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/wire"
@@ -113,7 +113,7 @@ func TestAResultThatTheApplicationsMiddlewareKeepsIsLeftAlone(t *testing.T) {
 func TestAPanicInAProbeIsLoggedOnce(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.clients = awstest.NewClients(withResults(r.Wrap(r.aws), func(ctx context.Context, _ middleware.InitializeOutput) {
-			if probe.Is(ctx) {
+			if harmless.IsProbe(ctx) {
 				panic("no such item")
 			}
 		}))

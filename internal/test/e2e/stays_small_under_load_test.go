@@ -19,7 +19,7 @@ import (
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/health"
-	"github.com/kclguard/kclguard/internal/probe"
+	"github.com/kclguard/kclguard/internal/harmless"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 )
@@ -31,7 +31,7 @@ func noteOutcome(stack *middleware.Stack) error {
 	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("note",
 		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
 			out, metadata, err := next.HandleInitialize(ctx, in)
-			if note, ok := ctx.Value(outcomeKey{}).(*error); ok && !probe.Is(ctx) { // a probe has the context of a call that is over
+			if note, ok := ctx.Value(outcomeKey{}).(*error); ok && !harmless.IsProbe(ctx) { // a probe has the context of a call that is over
 				*note = err
 			}
 			return out, metadata, err

@@ -1,4 +1,6 @@
-package probe
+// Package harmless makes calls that need the same permission as a consumer's own, and change nothing.
+// The guard's probes are such calls, and so are those of package preflight.
+package harmless
 
 import (
 	"bytes"
@@ -28,11 +30,11 @@ const (
 	maxKeyBytes = 2048
 )
 
-// harmlessCopy returns an input that needs the same permission as in, and changes
+// Copy returns an input that needs the same permission as in, and changes
 // nothing. It shares no memory with in, which the caller may reuse. KeyNames are
 // those of the table, if they are known. What a policy can have a condition on, such as
 // Select, is kept.
-func harmlessCopy(call detector.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
+func Copy(call detector.Call, in middleware.InitializeInput, keyNames []string) (_ middleware.InitializeInput, ok bool) {
 	one := aws.Int32(1)
 	switch p := in.Parameters.(type) {
 	case *kinesis.ListShardsInput:
