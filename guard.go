@@ -63,7 +63,11 @@ func newGuard(cfg *Config) (*Guard, error) {
 		g.prober = probe.New(g.judge, first, cfg.Codes, cfg.Logger)
 	}
 	g.reporter = newReporter(g.parts)
-	g.current.Store(newSession(g.parts, first, nil))
+	s, err := firstSession(g.parts, first)
+	if err != nil {
+		return nil, err
+	}
+	g.current.Store(s)
 	return g, nil
 }
 
@@ -108,7 +112,7 @@ func (g *Guard) Wrap(cfg aws.Config) aws.Config {
 
 // noteConfig keeps what the calls of a config's clients do not show.
 func (g *Guard) noteConfig(cfg aws.Config) {
-	g.judge.NoteHomeRegion(cfg.Region)
+	g.current.Load().tap.NoteHomeRegion(cfg.Region)
 	g.credentials.Watch(cfg.Credentials)
 }
 

@@ -14,14 +14,14 @@ import (
 	"github.com/kclguard/kclguard/internal/tenure"
 )
 
-// session is the guard's view of one worker, whose calls go through the observer to the
+// session is the guard's view of one worker, whose calls go through the tap to the
 // judge. Each worker gets a new session, so nothing that an old worker does can reach
 // its successor.
 type session struct {
 	parts
-	worker   *tenure.Tenure
-	observer *tap.Observer
-	failed   <-chan struct{} // closed at this worker's failure
+	worker *tenure.Tenure
+	tap    *tap.Tap
+	failed <-chan struct{} // closed at this worker's failure
 
 	called    atomic.Bool
 	lastError atomic.Pointer[detector.Streak] // that was no denial
@@ -30,24 +30,17 @@ type session struct {
 	underRun atomic.Bool
 }
 
-// newSession's observer knows the iterators that the previous one does, unless that is nil.
-func newSession(p parts, worker *tenure.Tenure, previous *tap.Observer) *session {
-	s := &session{parts: p, worker: worker}
-	cfg := tap.Config{
-		Worker:       worker,
-		Observe:      s.observe,
-		Carry:        p.judge.Carry,
-		WantsCallers: p.judge.WantsCallers,
-		Scope:        p.judge.Scope,
-		Codes:        p.cfg.Codes,
-		Clock:        p.cfg.Clock,
-	}
-	if p.prober != nil {
-		cfg.Send = p.prober.Forward
-	}
-	s.observer = tap.New(cfg, previous)
-	s.failed = p.reporter.follow(worker)
-	return s
+func firstSession(p parts, worker *tenure.Tenure) (*session, error) {
+	s := &session{parts: p, worker: worker, failed: p.reporter.follow(worker)}
+	var err error
+	s.tap, err = tap.New(tap.Config{
+		Judge:  p.judge,
+		Prober: p.prober,
+		Stream: p.cfg.Stream,
+		Tables: append([]string{p.cfg.LeaseTable}, p.cfg.OtherTables...),
+		Codes:  p.cfg.Codes,
+	}, worker, s.observe)
+	return s, err
 }
 
 // next turns the guard to a new worker. This session must have ended.
@@ -57,18 +50,21 @@ func (s *session) next(supervised bool) *session {
 	if s.prober != nil {
 		s.prober.NextWorker(worker)
 	}
-	return newSession(s.parts, worker, s.observer)
+	next := &session{parts: s.parts, worker: worker}
+	next.tap = s.tap.Next(worker, next.observe)
+	next.failed = s.reporter.follow(worker)
+	return next
 }
 
 // observe runs on every call, so a healthy one must get through without allocating.
-func (s *session) observe(o *fact.Observation) {
+func (s *session) observe(o fact.Observation) {
 	if o.Err != nil && o.Outcome != detector.Unanswered && !s.worker.Ended() {
-		s.noteError(o)
+		s.noteError(&o)
 	}
 	if o.Carried && o.Event == fact.ShardOpened {
 		s.reporter.logCarry(o.Shard, *o.From)
 	}
-	s.judge.Observe(o)
+	s.judge.Observe(&o)
 	// Without Run, a call is the only sign of a start.
 	if s.worker.OnlyWatched() && !s.called.Load() && s.judge.MayOwn(o.Call) {
 		s.called.Store(true)
@@ -95,29 +91,22 @@ func (s *session) attachWrapped(stack *middleware.Stack) error {
 	if s.underRun.Load() {
 		return s.attachWorkers(stack)
 	}
-	return s.attach(stack)
+	return s.tap.Attach(stack)
 }
 
 // attachWorkers is for a call on one of the worker's own clients, which the fence may refuse. It
 // counts for this session or for none.
 func (s *session) attachWorkers(stack *middleware.Stack) error {
 	if s.worker.Ended() {
-		return s.observer.AttachWithGate(stack, s.refuse)
+		return s.tap.AttachWithGate(stack, s.refuse)
 	}
-	return s.attach(stack)
-}
-
-func (s *session) attach(stack *middleware.Stack) error {
-	if s.prober != nil {
-		s.prober.Prepare(stack)
-	}
-	return s.observer.Attach(stack)
+	return s.tap.Attach(stack)
 }
 
 // end stops watching, and returns the alarm if the worker has failed. It is idempotent.
 func (s *session) end() *alarm {
 	s.worker.End()
-	s.observer.StopTimer()
+	s.tap.Close()
 	s.judge.End()
 	return s.reporter.alarm()
 }

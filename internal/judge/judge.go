@@ -48,7 +48,7 @@ type Judge struct {
 	awaited Evidence
 	changed bool // the evidence has
 	closed  bool
-	// wantsCallers is the census's Overdue, for the observer to read with no lock.
+	// wantsCallers is the census's Overdue, for the tap to read with no lock.
 	wantsCallers atomic.Bool
 	timer        clock.Timer
 }

@@ -6,7 +6,6 @@ package scope
 import (
 	"slices"
 
-	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 )
@@ -19,41 +18,26 @@ const (
 )
 
 // NamesLeaseTable reports whether the user has named it.
-func (s *Scope) NamesLeaseTable() bool { return s.leaseTable.Name != "" }
+func (s *Scope) NamesLeaseTable() bool { return s.leaseTable != "" }
 
 // LeaseTable returns its name, or nothing while that is not known.
 func (s *Scope) LeaseTable() string {
 	if learned := *s.learned.Load(); len(learned) > 0 {
 		return learned[0]
 	}
-	return s.leaseTable.Name
+	return s.leaseTable
 }
 
 // LearnedTables returns the consumer's tables that the user has not named.
 func (s *Scope) LearnedTables() []string { return slices.Clone(*s.learned.Load()) }
 
-// NameTable returns the name by which a call to the table is known.
-func (s *Scope) NameTable(table Resource) string {
-	sameName := func(named Resource) bool { return named.Name == table.Name }
-	if slices.ContainsFunc(s.namedTables, sameName) && !slices.ContainsFunc(s.namedTables, table.mayBe) {
-		return table.arn(detector.DynamoDB, "table")
-	}
-	return table.Name
-}
-
-func (s *Scope) isNamed(table string) bool {
-	return slices.ContainsFunc(s.namedTables, func(named Resource) bool { return named.Name == table })
-}
-
 func (s *Scope) ownsTable(table string) bool {
-	return s.everyTable || s.isNamed(table) || slices.Contains(*s.learned.Load(), table)
+	return slices.Contains(s.namedTables, table) || slices.Contains(*s.learned.Load(), table)
 }
-
-func (s *Scope) learnsTables() bool { return !s.everyTable && !s.NamesLeaseTable() }
 
 // WantsSigns reports whether the table's items could still teach anything.
 func (s *Scope) WantsSigns(table string) bool {
-	if !s.learnsTables() || table == "" || s.isNamed(table) {
+	if s.NamesLeaseTable() || table == "" || slices.Contains(s.namedTables, table) {
 		return false
 	}
 	s.mu.Lock()
@@ -77,7 +61,7 @@ func (s *Scope) hasRoomFor(table string) bool {
 // a KCL reads its first lease on the goroutine that has just listed them. So the consumers of several streams
 // can share their clients.
 func (s *Scope) NoteListing(stream string) {
-	if !s.learnsTables() {
+	if s.NamesLeaseTable() {
 		return
 	}
 	s.mu.Lock()

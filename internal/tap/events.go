@@ -17,16 +17,17 @@ import (
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // listener has a subscription's events observed. Its key in a call's context is listenerKey.
 type listener struct {
-	observer *Observer
-	call     detector.Call
-	shard    string
-	chain    uint64
-	other    *listener // another guard's
+	tap   *Tap
+	call  detector.Call
+	shard string
+	chain uint64
+	other *listener // another guard's
 
 	// The SDK may read an event before the call has returned. It is held back until the
 	// subscription itself has been observed.
@@ -37,8 +38,12 @@ type listener struct {
 
 type listenerKey struct{}
 
-func (o *Observer) listen(ctx context.Context, opening *fact.Observation) (context.Context, *listener) {
-	l := &listener{observer: o, call: opening.Call, shard: opening.Shard, chain: opening.Chain}
+// listen returns the context to send a call with, and no listener unless it subscribes.
+func (t *Tap) listen(ctx context.Context, opening *fact.Observation) (context.Context, *listener) {
+	if opening.Call.Operation != api.SubscribeToShard {
+		return ctx, nil
+	}
+	l := &listener{tap: t, call: opening.Call, shard: opening.Shard, chain: opening.Chain}
 	l.other, _ = ctx.Value(listenerKey{}).(*listener)
 	return context.WithValue(ctx, listenerKey{}, l), l
 }
@@ -90,18 +95,15 @@ func (l *listener) emit(e event) {
 		seen.Event = fact.ShardEnded
 	}
 	for _, child := range e.children {
-		l.observer.tell(&seen, naming(child.ShardID, child.ParentShards))
+		l.tap.tell(l.call, child.ShardID, naming(child.ParentShards))
 	}
-	l.observer.emit(&seen)
+	l.tap.emit(&seen)
 }
 
 // end is called at the end of the body.
 func (l *listener) end() {
 	for ; l != nil; l = l.other {
-		l.observer.emit(&fact.Observation{
-			Observation: detector.Observation{Call: l.call, Shard: l.shard, Outcome: fact.NoOutcome},
-			Event:       fact.SubscriptionDrained,
-		})
+		l.tap.tell(l.call, l.shard, fact.Observation{Event: fact.SubscriptionDrained})
 	}
 }
 
@@ -119,14 +121,14 @@ func tapEvents(stack *middleware.Stack) error {
 		out, metadata, err := next.HandleDeserialize(ctx, in)
 		l, _ := ctx.Value(listenerKey{}).(*listener)
 		if resp, _ := out.RawResponse.(*smithyhttp.Response); err == nil && l != nil && resp != nil && resp.StatusCode == http.StatusOK {
-			resp.Body = newTap(resp.Body, l.observer.cfg.Clock, l.hear, l.end)
+			resp.Body = newBody(resp.Body, l.tap.cfg.Judge.Clock, l.hear, l.end)
 		}
 		return out, metadata, err
 	}), middleware.After)
 }
 
-// tap looks at the frames that pass through a body, and changes none.
-type tap struct {
+// body looks at the frames that pass through it, and changes none.
+type body struct {
 	io.ReadCloser
 	clock clock.Clock
 	hear  func(event)
@@ -138,8 +140,8 @@ type tap struct {
 	reading time.Duration
 }
 
-func newTap(body io.ReadCloser, c clock.Clock, hear func(event), atEnd func()) *tap {
-	return &tap{ReadCloser: body, clock: c, hear: hear, atEnd: atEnd, drained: c.Now()}
+func newBody(source io.ReadCloser, c clock.Clock, hear func(event), atEnd func()) *body {
+	return &body{ReadCloser: source, clock: c, hear: hear, atEnd: atEnd, drained: c.Now()}
 }
 
 const (
@@ -151,35 +153,35 @@ const (
 	networkWait = 100 * time.Millisecond
 )
 
-func (t *tap) Read(p []byte) (int, error) {
-	began := t.clock.Now()
-	n, err := t.ReadCloser.Read(p)
-	now := t.clock.Now()
-	t.reading += now.Sub(began)
+func (b *body) Read(p []byte) (int, error) {
+	began := b.clock.Now()
+	n, err := b.ReadCloser.Read(p)
+	now := b.clock.Now()
+	b.reading += now.Sub(began)
 	if now.Sub(began) >= networkWait {
-		t.drained = now
+		b.drained = now
 	}
 
-	t.frame = append(t.frame, p[:n]...)
-	for len(t.frame) >= minFrame {
-		length := max(int64(binary.BigEndian.Uint32(t.frame)), minFrame)
-		if int64(len(t.frame)) < length {
+	b.frame = append(b.frame, p[:n]...)
+	for len(b.frame) >= minFrame {
+		length := max(int64(binary.BigEndian.Uint32(b.frame)), minFrame)
+		if int64(len(b.frame)) < length {
 			break
 		}
-		if e, isEvent := parseEvent(payloadOf(t.frame[:length])); isEvent {
-			e.batch.Waited = now.Sub(t.drained)
-			e.took = t.reading
-			t.reading = 0
-			t.hear(e)
+		if e, isEvent := parseEvent(payloadOf(b.frame[:length])); isEvent {
+			e.batch.Waited = now.Sub(b.drained)
+			e.took = b.reading
+			b.reading = 0
+			b.hear(e)
 		}
-		if rest := t.frame[length:]; cap(t.frame) > smallFrame {
-			t.frame = append([]byte(nil), rest...)
+		if rest := b.frame[length:]; cap(b.frame) > smallFrame {
+			b.frame = append([]byte(nil), rest...)
 		} else {
-			t.frame = append(t.frame[:0], rest...)
+			b.frame = append(b.frame[:0], rest...)
 		}
 	}
 	if err != nil {
-		t.atEnd()
+		b.atEnd()
 	}
 	return n, err
 }
@@ -188,6 +190,6 @@ func (t *tap) Read(p []byte) (int, error) {
 func payloadOf(frame []byte) []byte {
 	const prelude, checksum = 12, 4
 	headers := int64(binary.BigEndian.Uint32(frame[4:]))
-	body := frame[prelude : len(frame)-checksum]
-	return body[min(headers, int64(len(body))):]
+	rest := frame[prelude : len(frame)-checksum]
+	return rest[min(headers, int64(len(rest))):]
 }

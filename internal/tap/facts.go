@@ -1,7 +1,6 @@
 package tap
 
 import (
-	"context"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -11,30 +10,26 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/interceptor"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
-// beforeCall tells what a request shows by itself, and returns the context to send it with.
-func (o *Observer) beforeCall(ctx context.Context, seen *fact.Observation, req *request, in middleware.InitializeInput) context.Context {
+// beforeCall tells what a request shows by itself.
+func (t *Tap) beforeCall(seen *fact.Observation, in middleware.InitializeInput) {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.UpdateItemInput:
 		// The KCL has let go of the shard by now, and may look at it again while the SDK still retries.
 		if seen.Shard != "" && lease.Releases(p) {
-			o.tell(seen, fact.Observation{
-				Observation: detector.Observation{Shard: seen.Shard},
-				Event:       fact.LeaseDropped,
-			})
+			t.tell(seen.Call, seen.Shard, fact.Observation{Event: fact.LeaseDropped})
 		}
 	case *kinesis.GetShardIteratorInput:
 		seen.From = positionOf(p.ShardIteratorType, p.StartingSequenceNumber, p.Timestamp)
 	case *kinesis.SubscribeToShardInput:
-		ctx, req.events = o.listen(ctx, seen)
 		if at := p.StartingPosition; at != nil {
 			seen.From = positionOf(at.Type, at.SequenceNumber, at.Timestamp)
 		}
 	}
-	return ctx
 }
 
 func positionOf(kind types.ShardIteratorType, sequenceNumber *string, timestamp *time.Time) *fact.Position {
@@ -42,51 +37,78 @@ func positionOf(kind types.ShardIteratorType, sequenceNumber *string, timestamp 
 }
 
 // afterCall tells a call's outcome, and what it shows of shards and their leases.
-func (o *Observer) afterCall(seen *fact.Observation, req *request, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
+func (t *Tap) afterCall(seen *fact.Observation, req *interceptor.Request, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
+	took := seen.Took
+	seen.Observation, _ = t.calls.Answer(req, out, err)
+	seen.Took = took
+
 	if put, ok := in.Parameters.(*dynamodb.PutItemInput); ok {
 		seen.Event = writeEvent(put, err == nil)
 		seen.Lease = lease.Item(put.Item).Lease()
 	}
 	if seen.Call.Service == detector.DynamoDB && seen.Shard == "" {
-		o.tellRows(seen, in, out, err)
+		t.tellRows(seen.Call, in, out, err)
 	}
-	if err == nil && seen.From != nil {
+	if err != nil {
+		t.emit(seen)
+		return
+	}
+
+	if seen.From != nil {
 		seen.Event = fact.ShardOpened
 	}
-	if read, _ := out.Result.(*kinesis.GetRecordsOutput); read != nil {
-		seen.Batch = batchOf(read)
-		if req.limit < mostRecords && len(read.Records) == req.limit {
-			seen.Batch.FullAt = req.limit
+	switch result := out.Result.(type) {
+	case *kinesis.GetRecordsOutput:
+		t.noteBatch(seen, in, result)
+	case *dynamodb.GetItemOutput:
+		if result != nil {
+			seen.Event = fact.LeaseRead
+			seen.Lease = lease.Item(result.Item).Lease()
 		}
-		if !seen.Batch.Records {
-			seen.Outcome = detector.Empty
-		}
-		if err == nil && read.NextShardIterator == nil {
-			seen.Event = fact.ShardEnded
-			for _, child := range read.ChildShards {
-				o.tell(seen, naming(aws.ToString(child.ShardId), child.ParentShards))
-			}
-		}
-	} else if err == nil {
-		switch result := out.Result.(type) {
-		case *dynamodb.GetItemOutput:
-			if result != nil {
-				seen.Event = fact.LeaseRead
-				seen.Lease = lease.Item(result.Item).Lease()
-			}
-		case *dynamodb.ScanOutput:
-			o.tellLeases(seen, result)
-		case *kinesis.ListShardsOutput:
-			o.tellShards(seen, result, req.filtered)
-		case *kinesis.SubscribeToShardOutput:
-			if stream := subscriptionIn(result); stream != nil {
-				o.watch(*seen, stream)
-				return
-			}
+	case *dynamodb.ScanOutput:
+		t.tellLeases(seen.Call, result)
+	case *kinesis.ListShardsOutput:
+		t.tellShards(seen, result, req.Filtered)
+	case *kinesis.SubscribeToShardOutput:
+		if t.calls.Watch(req, out, t.watcher(*seen)) {
+			return
 		}
 	}
-	o.classify(seen, err)
-	o.emit(seen)
+	t.emit(seen)
+}
+
+// watcher returns the function that is told of a subscription.
+func (t *Tap) watcher(opening fact.Observation) func(detector.Observation) {
+	return func(news detector.Observation) {
+		seen := opening
+		seen.Observation = news
+		if news.Outcome != detector.Subscribed {
+			seen.Event = fact.NoEvent
+			seen.Caller = 0
+		}
+		// The tap sees the events, so only one with records shows that KMS allows the subscription.
+		if news.Outcome == detector.Authorized {
+			seen.Outcome = detector.Empty
+		}
+		t.emit(&seen)
+	}
+}
+
+func (t *Tap) noteBatch(seen *fact.Observation, in middleware.InitializeInput, read *kinesis.GetRecordsOutput) {
+	asked, _ := in.Parameters.(*kinesis.GetRecordsInput)
+	if asked == nil || read == nil {
+		return
+	}
+	seen.Batch = batchOf(read)
+	if limit := int(aws.ToInt32(asked.Limit)); limit < mostRecords && len(read.Records) == limit {
+		seen.Batch.FullAt = limit
+	}
+	if read.NextShardIterator == nil {
+		seen.Event = fact.ShardEnded
+		for _, child := range read.ChildShards {
+			t.tell(seen.Call, aws.ToString(child.ShardId), naming(child.ParentShards))
+		}
+	}
 }
 
 func writeEvent(put *dynamodb.PutItemInput, succeeded bool) fact.Event {
@@ -126,51 +148,38 @@ func arrivalOf(record *types.Record) int64 {
 	return record.ApproximateArrivalTimestamp.UnixMilli()
 }
 
-// tell reports one more thing that a call shows, beside its outcome. It borrows the call's own
-// observation for that, since another would have to be allocated.
-func (o *Observer) tell(seen *fact.Observation, event fact.Observation) {
-	own := *seen
-	*seen = event
-	seen.Call = own.Call
-	seen.Outcome = fact.NoOutcome
-	o.emit(seen)
-	*seen = own
+// tell reports one more thing that a call shows of a shard, beside its outcome.
+func (t *Tap) tell(call detector.Call, shard string, event fact.Observation) {
+	event.Observation = detector.Observation{Call: call, Shard: shard, Outcome: fact.NoOutcome}
+	t.emit(&event)
 }
 
 // naming is a last read's word on a child.
-func naming(child string, parents []string) fact.Observation {
-	named := fact.Observation{
-		Observation: detector.Observation{Shard: child},
-		Event:       fact.ShardNamed,
-	}
+func naming(parents []string) fact.Observation {
+	named := fact.Observation{Event: fact.ShardNamed}
 	copy(named.Parents[:], parents)
 	return named
 }
 
-func (o *Observer) tellLeases(seen *fact.Observation, scan *dynamodb.ScanOutput) {
+func (t *Tap) tellLeases(call detector.Call, scan *dynamodb.ScanOutput) {
 	if scan == nil {
 		return
 	}
 	for _, item := range scan.Items {
-		o.tell(seen, fact.Observation{
-			Observation: detector.Observation{Shard: lease.Item(item).Shard()},
-			Event:       fact.LeaseScanned,
-			Lease:       lease.Item(item).Lease(),
-		})
+		t.tell(call, lease.Item(item).Shard(), fact.Observation{Event: fact.LeaseScanned, Lease: lease.Item(item).Lease()})
 	}
 }
 
-func (o *Observer) tellShards(seen *fact.Observation, list *kinesis.ListShardsOutput, filtered bool) {
+func (t *Tap) tellShards(seen *fact.Observation, list *kinesis.ListShardsOutput, filtered bool) {
 	if list == nil {
 		return
 	}
 	for i := range list.Shards {
 		s := &list.Shards[i]
-		o.tell(seen, fact.Observation{
-			Observation: detector.Observation{Shard: aws.ToString(s.ShardId)},
-			Event:       fact.ShardListed,
-			Parents:     [2]string{aws.ToString(s.ParentShardId), aws.ToString(s.AdjacentParentShardId)},
-			Closed:      s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil,
+		t.tell(seen.Call, aws.ToString(s.ShardId), fact.Observation{
+			Event:   fact.ShardListed,
+			Parents: [2]string{aws.ToString(s.ParentShardId), aws.ToString(s.AdjacentParentShardId)},
+			Closed:  s.SequenceNumberRange != nil && s.SequenceNumberRange.EndingSequenceNumber != nil,
 		})
 	}
 	switch {

@@ -14,14 +14,14 @@ import (
 type Refuse func(call detector.Call, shard string) error
 
 // AttachWithGate is like Attach, but has refuse asked about the call. It also keeps the call from
-// the observer's successors, whether their Attach comes before or after it.
-func (o *Observer) AttachWithGate(stack *middleware.Stack, refuse Refuse) error {
-	return errors.Join(o.Detach(stack), tapEvents(stack), stack.Initialize.Add(gate{o, refuse}, middleware.After))
+// the tap's successors, whether their Attach comes before or after it.
+func (t *Tap) AttachWithGate(stack *middleware.Stack, refuse Refuse) error {
+	return errors.Join(t.calls.Detach(stack), tapEvents(stack), stack.Initialize.Add(gate{t, refuse}, middleware.After))
 }
 
-// gate takes an observer's place on the stack.
+// gate takes a tap's place on the stack.
 type gate struct {
-	*Observer
+	*Tap
 	refuse Refuse
 }
 

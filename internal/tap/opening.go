@@ -14,24 +14,24 @@ import (
 
 // open sends a call that opens a shard. One at LATEST is sent with a carried position instead. The worker
 // never learns that Kinesis has refused such a position: the next is tried, and last its own.
-func (o *Observer) open(
+func (t *Tap) open(
 	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
-	if seen.From.Type != fact.Latest || o.cfg.Carry == nil {
-		return o.forward(ctx, seen, in, next)
+	if seen.From.Type != fact.Latest {
+		return t.forward(ctx, seen, in, next)
 	}
-	for _, from := range o.cfg.Carry(seen.Call, seen.Shard) {
+	for _, from := range t.cfg.Judge.Carry(seen.Call, seen.Shard) {
 		if from.Type == fact.AtTimestamp && seen.Call.Operation == api.GetShardIterator {
-			return o.openAtTime(ctx, seen, in, from, next)
+			return t.openAtTime(ctx, seen, in, from, next)
 		}
-		out, metadata, err := o.forward(ctx, seen, moved(in, from), next)
-		if !o.refusesPosition(err) {
+		out, metadata, err := t.forward(ctx, seen, moved(in, from), next)
+		if !t.refusesPosition(err) {
 			seen.From = &from
 			seen.Carried = true
 			return out, metadata, err
 		}
 	}
-	return o.forward(ctx, seen, in, next)
+	return t.forward(ctx, seen, in, next)
 }
 
 // answerTime is how long a carried time may go unanswered. It is longer than the SDK's retries take by default.
@@ -40,16 +40,16 @@ const answerTime = 8 * time.Second
 // openAtTime is for a carried time, which is the last choice. The emulator kinesalite never answers that if no record
 // follows it. So after a silence the shard is opened as asked, and the time is tried once more. If that stays unanswered too,
 // no record lies between the two.
-func (o *Observer) openAtTime(
+func (t *Tap) openAtTime(
 	ctx context.Context, seen *fact.Observation, in middleware.InitializeInput, from fact.Position, next middleware.InitializeHandler,
 ) (out middleware.InitializeOutput, metadata middleware.Metadata, err error) {
 	tryTime := func() (taken bool) {
 		limited, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer o.cfg.Clock.AfterFunc(answerTime, cancel).Stop()
-		timeOut, timeMetadata, timeErr := o.forward(limited, seen, moved(in, from), next)
+		defer t.cfg.Judge.Clock.AfterFunc(answerTime, cancel).Stop()
+		timeOut, timeMetadata, timeErr := t.forward(limited, seen, moved(in, from), next)
 		unanswered := timeErr != nil && limited.Err() != nil && ctx.Err() == nil
-		if unanswered || o.refusesPosition(timeErr) {
+		if unanswered || t.refusesPosition(timeErr) {
 			return false
 		}
 		out, metadata, err = timeOut, timeMetadata, timeErr
@@ -61,7 +61,7 @@ func (o *Observer) openAtTime(
 	if tryTime() {
 		return out, metadata, err
 	}
-	out, metadata, err = o.forward(ctx, seen, in, next)
+	out, metadata, err = t.forward(ctx, seen, in, next)
 	if opened, _ := out.Result.(*kinesis.GetShardIteratorOutput); opened != nil && err == nil {
 		asked := *opened // recent SDKs decode the next answer into the same struct
 		out.Result = &asked
@@ -70,11 +70,11 @@ func (o *Observer) openAtTime(
 	return out, metadata, err
 }
 
-func (o *Observer) refusesPosition(err error) bool {
+func (t *Tap) refusesPosition(err error) bool {
 	if err == nil {
 		return false
 	}
-	code := o.cfg.Codes.Classify(err).Code
+	code := t.cfg.Codes.Classify(err).Code
 	return code == "InvalidArgumentException" || code == "ValidationException"
 }
 

@@ -97,7 +97,7 @@ func decodeWithSDK(t *testing.T, body []byte) event {
 
 func hear(t *testing.T, body []byte) (heard []event) {
 	source := io.NopCloser(iotest.HalfReader(bytes.NewReader(body)))
-	passed, err := io.ReadAll(newTap(source, clock.Real(), func(e event) {
+	passed, err := io.ReadAll(newBody(source, clock.Real(), func(e event) {
 		e.batch.Waited = 0
 		e.took = 0
 		heard = append(heard, e)

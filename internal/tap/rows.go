@@ -13,15 +13,15 @@ import (
 )
 
 // tellRows tells what a call shows of the tables of a library other than the Go KCL.
-func (o *Observer) tellRows(seen *fact.Observation, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
-	switch call := in.Parameters.(type) {
+func (t *Tap) tellRows(call detector.Call, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
+	switch p := in.Parameters.(type) {
 	case *dynamodb.PutItemInput:
-		o.tellWrite(seen, lease.Item(call.Item).Row(o.cfg.Scope.Stream()), err)
+		t.tellWrite(call, lease.Item(p.Item).Row(t.cfg.Judge.Stream()), err)
 	case *dynamodb.UpdateItemInput:
-		o.tellWrite(seen, lease.UpdatedRow(call, o.cfg.Scope.Stream()), err)
+		t.tellWrite(call, lease.UpdatedRow(p, t.cfg.Judge.Stream()), err)
 	case *dynamodb.GetItemInput:
-		if row := lease.Item(call.Key).Row(o.cfg.Scope.Stream()); row.HoldsCheckpoints {
-			o.tellRow(seen, fact.CheckpointAskedFor, row)
+		if row := lease.Item(p.Key).Row(t.cfg.Judge.Stream()); row.HoldsCheckpoints {
+			t.tellRow(call, fact.CheckpointAskedFor, row)
 		}
 	}
 
@@ -32,35 +32,31 @@ func (o *Observer) tellRows(seen *fact.Observation, in middleware.InitializeInpu
 	if scan, _ := out.Result.(*dynamodb.ScanOutput); scan != nil {
 		items = scan.Items
 	}
-	o.showItems(seen.Call.Name, items)
+	t.showItems(call.Name, items)
 	for _, item := range items {
-		if row := lease.Item(item).Row(o.cfg.Scope.Stream()); row.Claims || row.Releases {
-			o.tellRow(seen, fact.RowRead, row)
+		if row := lease.Item(item).Row(t.cfg.Judge.Stream()); row.Claims || row.Releases {
+			t.tellRow(call, fact.RowRead, row)
 		}
 	}
 }
 
-func (o *Observer) tellWrite(seen *fact.Observation, row lease.Row, err error) {
+func (t *Tap) tellWrite(call detector.Call, row lease.Row, err error) {
 	switch {
 	case row.Releases:
-		o.tellRow(seen, fact.RowReleased, row)
+		t.tellRow(call, fact.RowReleased, row)
 	case err == nil && row.Claims:
-		o.tellRow(seen, fact.RowClaimed, row)
+		t.tellRow(call, fact.RowClaimed, row)
 	case err == nil:
-		o.tellRow(seen, fact.RowSaved, row)
+		t.tellRow(call, fact.RowSaved, row)
 	case row.Claims && errors.As(err, new(*types.ConditionalCheckFailedException)):
-		o.tellRow(seen, fact.RowReleased, row)
+		t.tellRow(call, fact.RowReleased, row)
 	default:
-		o.tellRow(seen, fact.RowMissed, row)
+		t.tellRow(call, fact.RowMissed, row)
 	}
 }
 
-func (o *Observer) tellRow(seen *fact.Observation, event fact.Event, row lease.Row) {
+func (t *Tap) tellRow(call detector.Call, event fact.Event, row lease.Row) {
 	if row.Shard != "" {
-		o.tell(seen, fact.Observation{
-			Observation: detector.Observation{Shard: row.Shard},
-			Event:       event,
-			Lease:       fact.Lease{Owner: row.Owner, Checkpoint: row.Checkpoint},
-		})
+		t.tell(call, row.Shard, fact.Observation{Event: event, Lease: fact.Lease{Owner: row.Owner, Checkpoint: row.Checkpoint}})
 	}
 }

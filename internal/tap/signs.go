@@ -1,30 +1,31 @@
 package tap
 
-// This file shows the scope what tells it the consumer's stream and tables.
+// This file shows the scope what tells it the consumer's tables.
 
 import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
-// showRequest is called before the call gets its name. An old worker's late calls teach nothing.
-func (o *Observer) showRequest(req *request, in middleware.InitializeInput) {
-	consumer := o.cfg.Scope
-	switch {
-	case req.token != nil || o.cfg.Worker.Ended():
-	case req.call.IsStreamRead():
-		consumer.NoteRead(req.resource)
-		if req.call.Operation == "ListShards" {
-			consumer.NoteListing(consumer.NameStream(req.resource))
-		}
-	case req.call.Service == detector.DynamoDB && consumer.WantsSigns(req.resource.Name):
-		consumer.NoteSign(req.resource.Name, signOf(in, consumer.Stream()))
+// showRequest is called on the goroutine of the call. An old worker's late calls teach nothing.
+func (t *Tap) showRequest(call detector.Call, in middleware.InitializeInput) {
+	if t.worker.Ended() {
+		return
+	}
+	consumer := t.cfg.Judge.Scope
+	if list, _ := in.Parameters.(*kinesis.ListShardsInput); list != nil && list.NextToken == nil {
+		consumer.NoteListing(call.Name)
+	}
+	if table := arns.Name(call.Name); call.Service == detector.DynamoDB && consumer.WantsSigns(table) {
+		consumer.NoteSign(table, signOf(in, consumer.Stream()))
 	}
 }
 
@@ -44,9 +45,9 @@ func signOf(in middleware.InitializeInput, stream string) fact.Sign {
 }
 
 // showItems is for a standby, which may only ever list its table.
-func (o *Observer) showItems(table string, items []map[string]types.AttributeValue) {
-	consumer := o.cfg.Scope
-	if len(items) == 0 || o.cfg.Worker.Ended() || !consumer.WantsSigns(table) {
+func (t *Tap) showItems(table string, items []map[string]types.AttributeValue) {
+	consumer := t.cfg.Judge.Scope
+	if len(items) == 0 || t.worker.Ended() || !consumer.WantsSigns(table) {
 		return
 	}
 	sign := fact.NoSign

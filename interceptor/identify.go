@@ -1,4 +1,4 @@
-package tap
+package interceptor
 
 import (
 	"cmp"
@@ -16,44 +16,21 @@ import (
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/arns"
 	"github.com/kclguard/kclguard/internal/lease"
-	"github.com/kclguard/kclguard/internal/scope"
 )
 
-// request is what is known of a call before it is sent.
-type request struct {
-	call     detector.Call // the scope gives it its Name
-	resource scope.Resource
-	shard    string
-	token    *string // a shard iterator, or the token of a page of ListShards
-	filtered bool    // it is a ListShards that may leave shards out
-	limit    int     // of a read
-
-	events *listener // of a subscription
-
-	// For the tracker.
-	untraced     bool    // its stream cannot be told
-	next         *string // the token in its answer
-	hash         uint64
-	chain        uint64
-	firstOfChain bool
-	trail        *trail
-	pending      *pendingCall
-}
-
 // identify reads a call, and reports whether it is one to observe.
-func (r *request) identify(ctx context.Context, in middleware.InitializeInput) bool {
+func (r *Request) identify(ctx context.Context, in middleware.InitializeInput) bool {
 	// Reads are nearly all of a consumer's calls, so they are spared the searches of the context.
 	if read, ok := in.Parameters.(*kinesis.GetRecordsInput); ok {
-		r.call = detector.Call{Service: detector.Kinesis, Operation: api.GetRecords}
-		r.resource = scope.Parse(aws.ToString(read.StreamARN), "")
+		r.Call = detector.Call{Service: detector.Kinesis, Operation: api.GetRecords}
+		r.resource = arns.Parse(aws.ToString(read.StreamARN), "")
 		r.token = read.ShardIterator
-		r.limit = int(aws.ToInt32(read.Limit))
 		return true
 	}
 
-	r.call = detector.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
+	r.Call = detector.Call{Service: awsmiddleware.GetServiceID(ctx), Operation: awsmiddleware.GetOperationName(ctx)}
 	var nameOrARN string
-	switch r.call.Service {
+	switch r.Call.Service {
 	case detector.Kinesis:
 		nameOrARN = r.identifyOnStream(in)
 	case detector.DynamoDB:
@@ -62,27 +39,27 @@ func (r *request) identify(ctx context.Context, in middleware.InitializeInput) b
 		return false
 	}
 	region := awsmiddleware.GetRegion(ctx)
-	r.resource = scope.Parse(nameOrARN, region)
-	if r.call.Operation == api.SubscribeToShard { // an emulator hands out the ARNs of one region, whichever is asked
+	r.resource = arns.Parse(nameOrARN, region)
+	if r.Call.Operation == api.SubscribeToShard { // an emulator hands out the ARNs of one region, whichever is asked
 		r.resource.Region = region
 	}
-	return r.call.Operation != ""
+	return r.Call.Operation != ""
 }
 
 // The inputs share no interface, and reflection is slow. So these switches list the
 // operations that a consumer makes often, or of which more than the resource matters.
 
-func (r *request) identifyOnStream(in middleware.InitializeInput) (stream string) {
+func (r *Request) identifyOnStream(in middleware.InitializeInput) (stream string) {
 	switch p := in.Parameters.(type) {
 	case *kinesis.SubscribeToShardInput:
-		r.shard = aws.ToString(p.ShardId)
+		r.Shard = aws.ToString(p.ShardId)
 		return aws.ToString(p.ConsumerARN)
 	case *kinesis.ListShardsInput:
 		r.token = p.NextToken
-		r.filtered = p.ShardFilter != nil || p.ExclusiveStartShardId != nil
+		r.Filtered = p.ShardFilter != nil || p.ExclusiveStartShardId != nil
 		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
 	case *kinesis.GetShardIteratorInput:
-		r.shard = aws.ToString(p.ShardId)
+		r.Shard = aws.ToString(p.ShardId)
 		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
 	case *kinesis.PutRecordInput:
 		return aws.ToString(cmp.Or(p.StreamARN, p.StreamName))
@@ -93,22 +70,22 @@ func (r *request) identifyOnStream(in middleware.InitializeInput) (stream string
 	}
 }
 
-func (r *request) identifyOnTable(in middleware.InitializeInput) (table string) {
+func (r *Request) identifyOnTable(in middleware.InitializeInput) (table string) {
 	switch p := in.Parameters.(type) {
 	case *dynamodb.GetItemInput:
-		r.shard = lease.Item(p.Key).Shard()
+		r.Shard = lease.Item(p.Key).Shard()
 		return aws.ToString(p.TableName)
 	case *dynamodb.PutItemInput:
-		r.shard = lease.Item(p.Item).Shard()
+		r.Shard = lease.Item(p.Item).Shard()
 		return aws.ToString(p.TableName)
 	case *dynamodb.UpdateItemInput:
-		r.shard = lease.Item(p.Key).Shard()
+		r.Shard = lease.Item(p.Key).Shard()
 		return aws.ToString(p.TableName)
 	case *dynamodb.QueryInput:
-		r.call.Index = aws.ToString(p.IndexName)
+		r.Call.Index = aws.ToString(p.IndexName)
 		return aws.ToString(p.TableName)
 	case *dynamodb.ScanInput:
-		r.call.Index = aws.ToString(p.IndexName)
+		r.Call.Index = aws.ToString(p.IndexName)
 		return aws.ToString(p.TableName)
 	case *dynamodb.BatchGetItemInput:
 		return soleKey(p.RequestItems)

@@ -1,4 +1,4 @@
-package tap
+package interceptor
 
 import (
 	"errors"
@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/fact"
 )
 
 // One timer serves every call under way, so ages are counted in its sweeps.
@@ -21,7 +20,7 @@ const (
 
 var errUnanswered = errors.New("the call has had no answer for more than 30 seconds")
 
-// tracker keeps the calls that are under way, and the iterators. An observer shares it
+// tracker keeps the calls that are under way, and the iterators. An interceptor shares it
 // with its successors.
 type tracker struct {
 	mu    sync.Mutex
@@ -32,37 +31,25 @@ type tracker struct {
 
 // pendingCall is used again and again, so that a call allocates nothing.
 type pendingCall struct {
-	observer *Observer // nil unless the call is under way, and observed
-	call     detector.Call
-	shard    string
-	sweeps   int
-
-	seen fact.Observation // only the call's own goroutine touches it
+	by     *Interceptor // nil unless the call is under way, and observed
+	call   detector.Call
+	shard  string
+	sweeps int
 }
 
-// begin completes the name of a call from its token, and notes that it is under way. It
-// returns the observation to fill in, which is the caller's until end.
-func (o *Observer) begin(req *request) *fact.Observation {
-	t := o.tracker
+// track completes the name of a call from its token, and notes that it is under way.
+func (i *Interceptor) track(req *Request) {
+	t := i.tracker
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.resolve(req, o.cfg.Scope)
-	c := t.freeCall()
-	c.call = req.call
-	c.shard = req.shard
-	c.sweeps = 0
-	c.seen = fact.Observation{
-		Observation: detector.Observation{Call: req.call, Shard: req.shard},
-		Chain:       req.chain,
+	t.resolve(req, i.names)
+	req.pending = t.freeCall()
+	if !req.Untraced {
+		*req.pending = pendingCall{by: i, call: req.Call, shard: req.Shard}
 	}
-	if !req.untraced {
-		c.observer = o
-	}
-	req.pending = c
 
-	o.idle = 0
-	o.planSweep()
-	return &c.seen
+	i.idle = 0
+	i.planSweep()
 }
 
 func (t *tracker) freeCall() *pendingCall {
@@ -78,46 +65,46 @@ func (t *tracker) freeCall() *pendingCall {
 }
 
 // end notes that a call is over, and follows the token in its answer.
-func (t *tracker) end(req *request) {
+func (t *tracker) end(req *Request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	req.pending.observer = nil
+	req.pending.by = nil
 	t.free = append(t.free, req.pending)
 	t.follow(req)
 }
 
 // planSweep needs the tracker's lock.
-func (o *Observer) planSweep() {
-	if o.sweeper == nil && !o.cfg.Worker.Ended() {
-		o.sweeper = o.cfg.Clock.AfterFunc(sweepInterval, o.sweep)
+func (i *Interceptor) planSweep() {
+	if i.sweeper == nil && !i.closed.Load() {
+		i.sweeper = i.cfg.Clock.AfterFunc(sweepInterval, i.sweep)
 	}
 }
 
 // sweep reports the calls that are overdue, and forgets old iterators. It sets
 // itself again for as long as there can be either.
-func (o *Observer) sweep() {
-	t := o.tracker
-	var overdue []fact.Observation
+func (i *Interceptor) sweep() {
+	t := i.tracker
+	var overdue []detector.Observation
 	t.mu.Lock()
 	for _, c := range t.calls {
-		if c.observer != o {
+		if c.by != i {
 			continue
 		}
-		o.idle = 0
+		i.idle = 0
 		c.sweeps++
 		if c.sweeps >= overdueSweeps {
-			overdue = append(overdue, fact.Observation{Observation: detector.Observation{Call: c.call, Shard: c.shard, Outcome: detector.Unanswered, Err: errUnanswered}})
+			overdue = append(overdue, detector.Observation{Call: c.call, Shard: c.shard, Outcome: detector.Unanswered, Err: errUnanswered})
 		}
 	}
 	t.age()
-	o.idle++
-	o.sweeper = nil
-	if o.idle <= idleSweeps {
-		o.planSweep()
+	i.idle++
+	i.sweeper = nil
+	if i.idle <= idleSweeps {
+		i.planSweep()
 	}
 	t.mu.Unlock()
 
 	for _, observation := range overdue {
-		o.emit(&observation)
+		i.emit(observation)
 	}
 }

@@ -1,10 +1,8 @@
-package scope
+package arns
 
 import (
 	"cmp"
 	"strings"
-
-	"github.com/kclguard/kclguard/internal/arns"
 )
 
 // Resource is a stream or a table. What is not known of it is empty.
@@ -12,7 +10,7 @@ type Resource struct{ Name, Region, Account string }
 
 // Parse reads a name, which is looked up in the given region, or an ARN. It does not allocate.
 func Parse(nameOrARN, region string) Resource {
-	name := arns.Name(nameOrARN)
+	name := Name(nameOrARN)
 	if name == nameOrARN {
 		return Resource{Name: name, Region: region}
 	}
@@ -24,13 +22,13 @@ func Parse(nameOrARN, region string) Resource {
 	return Resource{Name: name, Region: strings.Trim(fields[3], "*"), Account: strings.Trim(fields[4], "*")}
 }
 
-// mayBe reports whether nothing that is known of the two tells them apart.
-func (r Resource) mayBe(other Resource) bool {
+// MayBe reports whether nothing that is known of the two tells them apart.
+func (r Resource) MayBe(other Resource) bool {
 	agree := func(a, b string) bool { return a == b || a == "" || b == "" }
 	return r.Name == other.Name && agree(r.Region, other.Region) && agree(r.Account, other.Account)
 }
 
-// arn has a star for what is not known. Kind is "stream" or "table".
-func (r Resource) arn(service, kind string) string {
-	return arns.Build(service, cmp.Or(r.Region, "*"), cmp.Or(r.Account, "*"), kind+"/"+r.Name)
+// ARN has a star for what is not known. Kind is "stream" or "table".
+func (r Resource) ARN(service, kind string) string {
+	return Build(service, cmp.Or(r.Region, "*"), cmp.Or(r.Account, "*"), kind+"/"+r.Name)
 }

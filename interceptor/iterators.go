@@ -1,4 +1,4 @@
-package tap
+package interceptor
 
 import (
 	"hash/maphash"
@@ -9,24 +9,23 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/api"
-	"github.com/kclguard/kclguard/internal/scope"
+	"github.com/kclguard/kclguard/internal/arns"
 )
 
 // iterators says which stream and shard a token belongs to, and not where in the shard it points.
-// A token is a shard iterator, or the token of
-// the next page of ListShards: a call with either need not name its stream. Tokens
-// are long and opaque, so only their hashes are kept. The tracker's lock guards it.
+// A token is a shard iterator, or the token of the next page of ListShards: a call with either need
+// not name its stream. Tokens are long and opaque, so only their hashes are kept. The tracker's lock guards it.
 type iterators struct {
 	seed        maphash.Seed
 	byToken     map[uint64]*trail
 	byPlace     map[uint64]*trail
 	chains      uint64 // so far
-	manyStreams bool   // a token of another stream than the observer's has been seen
+	manyStreams bool   // a token of another stream than the consumer's has been seen
 }
 
 // place is a shard or, with no shard, a stream's list of shards.
 type place struct {
-	stream   scope.Resource
+	stream   arns.Resource
 	shard    string
 	filtered bool // the list leaves shards out
 }
@@ -54,43 +53,43 @@ func (it *iterators) hash(at place) uint64 { return maphash.Comparable(it.seed, 
 
 // resolve names a request, and fills in what its token stands for. An unknown token that comes with no
 // stream is taken for one of the consumer's, unless these clients read other streams too.
-func (it *iterators) resolve(req *request, consumer *scope.Scope) {
-	if req.call.Service == detector.DynamoDB {
-		req.call.Name = consumer.NameTable(req.resource)
+func (it *iterators) resolve(req *Request, names *names) {
+	if req.Call.Service == detector.DynamoDB {
+		req.Call.Name = names.ofTable(req.resource)
 		return
 	}
 	if req.token != nil {
 		it.trace(req)
 	}
-	req.call.Name = consumer.NameStream(req.resource)
+	req.Call.Name = names.ofStream(req.resource)
 
 	switch {
-	case req.token != nil && req.call.Name == "":
-		req.untraced = it.manyStreams
-		req.call.Name = consumer.Stream()
-	case req.token == nil && req.shard != "": // it opens the shard
+	case req.token != nil && req.Call.Name == "":
+		req.Untraced = it.manyStreams
+		req.Call.Name = names.stream.Name
+	case req.token == nil && req.Shard != "": // it opens the shard
 		it.chains++
-		req.chain = it.chains
-		if req.call.Operation == api.GetShardIterator && !consumer.Owns(req.call) {
+		req.Chain = it.chains
+		if req.Call.Operation == api.GetShardIterator && names.isOtherStream(req.Call.Name) {
 			it.manyStreams = true
 		}
 	}
 }
 
-func (it *iterators) trace(req *request) {
+func (it *iterators) trace(req *Request) {
 	req.hash = maphash.String(it.seed, *req.token)
 	req.trail = it.byToken[req.hash]
 	if req.trail == nil {
-		req.filtered = true // for all that is known
+		req.Filtered = true // for all that is known
 		return
 	}
 	req.resource = req.trail.stream
-	req.shard = req.trail.shard
-	req.filtered = req.trail.filtered
+	req.Shard = req.trail.shard
+	req.Filtered = req.trail.filtered
 	req.trail.idle = 0
 	if i := req.trail.readerOf(req.hash); i >= 0 {
-		req.chain = req.trail.readers[i].chain
-		req.firstOfChain = req.trail.readers[i].spent == 0
+		req.Chain = req.trail.readers[i].chain
+		req.FirstOfChain = req.trail.readers[i].spent == 0
 	}
 }
 
@@ -100,13 +99,13 @@ func (tr *trail) readerOf(token uint64) int {
 }
 
 // follow adds the token of a request's answer to its trail.
-func (it *iterators) follow(req *request) {
+func (it *iterators) follow(req *Request) {
 	tr := req.trail
 	if req.next == nil || req.token != nil && tr == nil {
 		return
 	}
 	if tr == nil || tr.idle >= idleSweeps { // or it was dropped while the call was under way
-		tr = it.trailOf(place{stream: req.resource, shard: req.shard, filtered: req.filtered})
+		tr = it.trailOf(place{stream: req.resource, shard: req.Shard, filtered: req.Filtered})
 	}
 
 	i := tr.readerOf(req.hash)
@@ -115,7 +114,7 @@ func (it *iterators) follow(req *request) {
 	}
 	it.drop(tr.readers[i], req.hash)
 	copy(tr.readers[1:], tr.readers[:i])
-	tr.readers[0] = reader{spent: req.hash, live: maphash.String(it.seed, *req.next), chain: req.chain}
+	tr.readers[0] = reader{spent: req.hash, live: maphash.String(it.seed, *req.next), chain: req.Chain}
 	tr.idle = 0
 	it.byToken[tr.readers[0].live] = tr
 }
