@@ -125,7 +125,7 @@ func (g *Guard) Shards() []health.Shard {
 	stacks := 0
 	for _, row := range g.judge.Rows() {
 		shard := health.Shard{
-			Shard: redact.Text(row.Shard), State: health.ShardState(row.State), Owner: redact.Text(row.Owner),
+			Shard: redact.Text(row.Shard), State: row.State, Owner: redact.Text(row.Owner),
 			LagSeconds: row.LagSeconds, LastRead: row.LastRead, UnsavedSince: row.UnsavedSince,
 		}
 		if row.Stack != nil && stacks < mostProblems {

@@ -1,6 +1,6 @@
 package judge
 
-// What the reporter and the prober ask. Each method takes the lock, and asks a subject.
+// What the reporter and the prober ask. Each method takes the lock, and asks a rule.
 
 import (
 	"slices"
@@ -46,7 +46,7 @@ func (j *Judge) troubleOf(report shards.Report) Trouble {
 		streak.Call = cause.Call
 		streak.Class = cause.Class
 		streak.Err = cause.Err
-	} else if j.stream.Reads().FanOut {
+	} else if j.progress.Reads().FanOut {
 		streak.Call.Operation = api.SubscribeToShard
 	}
 	over := report.Cause != nil && !j.lockout.StillFails(streak.Call, j.Clock.Now())
@@ -82,10 +82,10 @@ func (j *Judge) Snapshot() Snapshot {
 		Verdict:       j.worker.verdict,
 		Awaited:       j.awaited,
 		Sightings:     j.progress.Sightings(),
-		CallsStream:   j.stream.Reads().CallsStream,
-		LastRead:      j.stream.Reads().Last,
-		Subscriptions: j.stream.Reads().Subscriptions,
-		UnderWay:      j.underWay(),
+		CallsStream:   j.progress.Reads().CallsStream,
+		LastRead:      j.progress.Reads().Last,
+		Subscriptions: j.progress.Reads().Subscriptions,
+		UnderWay:      j.progress.UnderWay(j.worker.lastCall),
 		Uncured:       j.progress.AnyUncured(),
 		ExpiresAt:     j.progress.FirstExpiry(now),
 		Retention:     j.progress.Retention(),
@@ -180,12 +180,9 @@ func (j *Judge) Retention() time.Duration {
 	return j.progress.Retention()
 }
 
-// NextRecord returns where a probe of KMS finds a record of the worker's: at the tip, if that is not known.
+// NextRecord is [shards.Rule.NextRecord].
 func (j *Judge) NextRecord(id string) fact.Position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if s := j.stream.Find(id); s != nil {
-		return s.NextRecord()
-	}
-	return fact.Position{Type: fact.Latest}
+	return j.progress.NextRecord(id)
 }

@@ -1,15 +1,10 @@
-// Package judge is a guard's one record of what AWS has denied and allowed, and of what each
-// shard is doing. It knows no SDK and does no I/O.
+// Package judge holds a guard's two rules under one lock and one timer. It hands each call to both:
 //
-// The judge itself is a lock, a timer, and the few lines that hand each observation on. The
-// subjects are its subpackages. Each has its own state, which only it writes:
+//	detector.Rule  has AWS locked the worker out?
+//	shards.Rule    which shards do not move? It also tells the first whether the worker reads
 //
-//	lockout    has AWS locked the worker out?
-//	positions  where is each shard?
-//	leases     is this process the one that should move it?
-//	progress   which shards do not move? It asks the two before it
-//
-// Package timing has their durations.
+// Its own state is only the worker's verdict, and the evidence that a failure is over. It knows no SDK
+// and does no I/O.
 package judge
 
 import (
@@ -23,8 +18,6 @@ import (
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/shards"
-	"github.com/kclguard/kclguard/internal/shards/leases"
-	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/tenure"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -36,34 +29,31 @@ type Judge struct {
 	Times    timing.Settings
 	Clock    clock.Clock
 	probes   bool
+	noLeases bool
 	onChange func()
 
 	mu       sync.Mutex
 	lockout  *detector.Rule
-	stream   *positions.Stream
-	leases   *leases.Book
 	progress *shards.Rule
 
 	worker  worker
 	awaited Evidence
 	changed bool // the evidence has
 	closed  bool
-	// wantsCallers is the census's Overdue, for the tap to read with no lock.
+	// wantsCallers is the shards' answer at the last tick, for the tap to read with no lock.
 	wantsCallers atomic.Bool
 	timer        clock.Timer
 }
 
 // worker is what the judge itself keeps of the present worker.
 type worker struct {
-	tenure      *tenure.Tenure
-	verdict     *Verdict
-	lastCall    time.Time
-	lastInBatch time.Time     // the last tick whose census had AtWork set
-	census      shards.Census // at the last tick
-	told        standing      // as OnChange last had it
+	tenure   *tenure.Tenure
+	verdict  *Verdict
+	lastCall time.Time
+	told     standing // as OnChange last had it
 }
 
-// standing is what makes a change, beside those of the subjects.
+// standing is what makes a change, beside those of the rules.
 type standing struct{ underWay, verdict bool }
 
 // New returns a judge of the worker that has the tenure, or an error that names the field that
@@ -77,17 +67,24 @@ func New(cfg Config, first *tenure.Tenure) (*Judge, error) {
 		return nil, err
 	}
 
-	j := &Judge{Scope: consumer, Times: times, Clock: cfg.Clock, probes: cfg.Probes, onChange: cfg.OnChange, lockout: rule, worker: worker{tenure: first}}
-	j.stream = positions.New(times)
-	j.leases = leases.New(leases.Config{Times: times, Scope: consumer, NoLeases: cfg.Profile.NoLeases}, j.stream)
-	j.progress = shards.New(shards.Config{
-		Times:       times,
-		Scope:       consumer,
-		ProbeLeases: cfg.Probes,
-		NeedsStream: rule.Needs(detector.Kinesis),
-		NeedsTable:  rule.Needs(detector.DynamoDB),
-	}, j.stream, j.leases)
-	return j, nil
+	return &Judge{
+		Scope:    consumer,
+		Times:    times,
+		Clock:    cfg.Clock,
+		probes:   cfg.Probes,
+		noLeases: cfg.Profile.NoLeases,
+		onChange: cfg.OnChange,
+		worker:   worker{tenure: first},
+		lockout:  rule,
+		progress: shards.New(shards.Config{
+			Times:       times,
+			Scope:       consumer,
+			NoLeases:    cfg.Profile.NoLeases,
+			ProbeLeases: cfg.Probes,
+			NeedsStream: rule.Needs(detector.Kinesis),
+			NeedsTable:  rule.Needs(detector.DynamoDB),
+		}),
+	}, nil
 }
 
 // Role returns what a lasting denial of call means for the consumer.
@@ -110,18 +107,20 @@ func (j *Judge) Observe(o *fact.Observation) {
 	}
 	switch {
 	case o.Outcome == detector.Untraced:
-		j.stream.CountUntracedRead(now)
+		j.progress.CountUntracedRead(now)
 		j.lockout.Observe(&o.Observation, detector.Worker{}, now)
 	case o.Event == fact.LeaseProbed:
 		j.followShard(o, role, now)
 	case !own && o.Call.IsStreamRead():
 		// This is another consumer's business, on clients that it shares with this one.
 	case !own || o.Probe:
-		j.checkAccess(nil, o, role, now)
+		j.checkAccess(o, j.describeWorker(), now)
 	default:
 		j.timeSyncs(o, now)
-		s := j.followShard(o, role, now)
-		j.checkAccess(s, o, role, now)
+		j.followShard(o, role, now)
+		w := j.describeWorker()
+		j.progress.DescribeCall(&w, o, role)
+		j.checkAccess(o, w, now)
 	}
 }
 
@@ -135,7 +134,7 @@ func (j *Judge) counts(o *fact.Observation) bool {
 
 func (j *Judge) timeSyncs(o *fact.Observation, now time.Time) {
 	switch {
-	case j.leases.TakesNoLeases():
+	case j.noLeases:
 	case o.Outcome.Troubled():
 		j.Times.Syncs.Interrupt()
 	case o.Event == fact.ListEnded || o.Event == fact.FilteredListEnded:
@@ -152,59 +151,24 @@ func (j *Judge) followStopping(o *fact.Observation) {
 	}
 }
 
-// followShard hands a call to the leases, the positions and the progress rule. It returns the
-// shard that the call was about, or nil.
-func (j *Judge) followShard(o *fact.Observation, role detector.Role, now time.Time) *positions.Shard {
-	s := j.stream.Track(o.Shard)
-	change := j.leases.Observe(s, o, role == detector.Essential, now)
-	news := j.stream.Observe(s, o, now)
-	if s != nil {
-		j.progress.Observe(s, o, change, news, now)
-		j.passOn(s, change, now)
-	}
-
-	if o.Event == fact.ListEnded || o.Event == fact.FilteredListEnded {
-		for _, gone := range j.stream.EndListing(o.Event == fact.FilteredListEnded, now) {
-			if !j.leases.Reads(gone, now) && !j.leases.MayBeInBatch(gone) {
-				j.forget(gone)
-			}
-		}
-	}
-	return s
-}
-
-// passOn tells the other subjects what a call to the lease table has meant.
-func (j *Judge) passOn(s *positions.Shard, change leases.Change, now time.Time) {
-	j.stream.Checkpoint(s, change.Checkpoint, now)
-	if change.Saved {
-		wentBack := s.Save(change.Checkpoint)
-		if wentBack {
-			j.progress.NoteCheckpointWentBack(s)
-		}
-	}
-	if change.Finished {
-		s.NoteFinished()
-	}
-	if change.Returned {
-		s.FinishBatch(now)
-	}
-	if change.Released {
-		s.Leave()
+func (j *Judge) followShard(o *fact.Observation, role detector.Role, now time.Time) {
+	released := j.progress.Observe(o, role, now)
+	if released {
 		j.lockout.ForgetExpiredIterator()
 	}
 }
 
-// checkAccess hands a call's outcome to the lock-out rule. S may be nil.
-func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role detector.Role, now time.Time) {
+func (j *Judge) describeWorker() detector.Worker {
+	w := j.progress.Worker()
+	w.Supervised = j.worker.tenure.IsSupervised()
+	w.Recovering = j.awaited.isAwaited()
+	return w
+}
+
+// checkAccess hands a call's outcome to the lock-out rule.
+func (j *Judge) checkAccess(o *fact.Observation, w detector.Worker, now time.Time) {
 	if o.Outcome == fact.NoOutcome {
 		return
-	}
-	w := j.describeWorker()
-	w.Routine = j.leases.IsRoutine(s, o, role == detector.Discovery)
-	w.HandsOver = j.leases.IsHandOver(s, o)
-	if s != nil {
-		w.OtherSubscriptions = j.stream.Reads().Subscriptions - s.Subscriptions()
-		w.SkippedNothing = s.AtFixedPlace() && o.Batch.HasLag && o.Batch.Lag == 0
 	}
 	j.weigh(&o.Observation, now)
 	j.lockOut(j.lockout.Observe(&o.Observation, w, now))
@@ -213,29 +177,10 @@ func (j *Judge) checkAccess(s *positions.Shard, o *fact.Observation, role detect
 	}
 }
 
-// describeWorker is all that the lock-out rule learns of shards and leases.
-func (j *Judge) describeWorker() detector.Worker {
-	return detector.Worker{
-		HoldsShard:    j.worker.census.HoldsShard || j.stream.Reads().Subscriptions > 0,
-		Supervised:    j.worker.tenure.IsSupervised(),
-		StandsBy:      j.leases.IsDeclaredStandby(),
-		Recovering:    j.awaited.isAwaited(),
-		BatchesUnseen: j.leases.TakesNoLeases() || j.leases.AreOutOfSight(),
-		InBatch:       j.worker.census.InBatch,
-		LastInBatch:   j.worker.lastInBatch,
-	}
-}
-
-func (j *Judge) forget(s *positions.Shard) {
-	j.progress.Forget(s)
-	j.leases.Forget(s)
-	j.stream.Forget(s)
-}
-
 // unlockAndTell releases the lock, and then tells of what has changed under it.
 func (j *Judge) unlockAndTell() {
 	inLockouts, inProgress := j.lockout.TakeChange(), j.progress.TakeChange()
-	latest := standing{underWay: j.underWay(), verdict: j.worker.verdict != nil}
+	latest := standing{underWay: j.progress.UnderWay(j.worker.lastCall), verdict: j.worker.verdict != nil}
 	changed := inLockouts || inProgress || j.changed || latest != j.worker.told
 	j.worker.told = latest
 	j.changed = false

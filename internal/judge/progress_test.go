@@ -269,6 +269,8 @@ func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T
 	b.take("a")
 	b.tell(fact.Observation{
 		Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Subscribed},
+		Event:       fact.ShardOpened,
+		From:        &fact.Position{Type: fact.TrimHorizon},
 		Chain:       1,
 	})
 	oldest := b.now.Now().Add(-10 * time.Minute)
@@ -285,7 +287,7 @@ func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T
 		Chain:       2,
 	})
 	b.release("a")
-	assert.WithinDuration(t, oldest, b.stream.Find("a").Position(), 0)
+	assert.WithinDuration(t, oldest, b.Marks()[0].Position, 0)
 }
 
 func TestAnUnreadShardIsNotWellOnItsWayToStuck(t *testing.T) {

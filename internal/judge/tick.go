@@ -32,7 +32,7 @@ func (j *Judge) tick() {
 		j.lockOut(j.lockout.Tick(j.describeWorker(), now))
 		j.checkShards(now)
 		recentCall := now.Sub(j.worker.lastCall) <= j.Times.Wakefulness()
-		pending = recentCall || j.worker.census.Pending
+		pending = recentCall || j.progress.IsPending()
 	} else {
 		j.lockout.Age(j.describeWorker(), now)
 	}
@@ -44,7 +44,7 @@ func (j *Judge) tick() {
 // lookForReaders holds no lock while it looks, since that takes long in a large program.
 func (j *Judge) lookForReaders() {
 	j.mu.Lock()
-	inDoubt, worker := j.worker.census.InDoubt && j.atWork(), j.worker.tenure
+	inDoubt, worker := j.progress.WantsReaders() && j.atWork(), j.worker.tenure
 	j.mu.Unlock()
 	if !inDoubt {
 		return
@@ -55,29 +55,13 @@ func (j *Judge) lookForReaders() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if worker == j.worker.tenure {
-		for _, s := range j.stream.NoteGoroutines(found, began) {
-			j.progress.NoteReadTwice(s, began)
-		}
+		j.progress.NoteReaders(found, began)
 	}
 }
 
 func (j *Judge) checkShards(now time.Time) {
-	j.stream.NoteCallers()
-	for s := range j.stream.All() {
-		if j.leases.IsPeers(s) {
-			j.leases.LeaveToPeer(s, now)
-			j.progress.LeaveToPeer(s)
-			s.LeaveToPeer()
-		}
-	}
-	j.worker.census = j.progress.Tick(j.lockout.TableFails(), now)
-	if j.worker.census.AtWork {
-		j.worker.lastInBatch = now
-	}
-	j.wantsCallers.Store(j.worker.census.Overdue)
-	for _, s := range j.worker.census.Abandoned {
-		j.forget(s)
-	}
+	j.progress.Tick(j.lockout.TableFails(), now)
+	j.wantsCallers.Store(j.progress.WantsCallers())
 	if !j.worker.tenure.IsSupervised() {
 		return
 	}

@@ -1,9 +1,9 @@
 // Package shards decides which shards do not move, and why.
 //
-// It asks package positions where each shard is, and package leases whether this process should
-// be moving it. Its own state is only how long each condition has lasted.
+// It is the only user of its two subpackages. It asks positions where each shard is, and leases whether
+// this process should be moving it. Its own state is only how long each condition has lasted.
 //
-// docs/progress.md describes it. rule.go has the symptoms, and warnings.go the warnings.
+// docs/progress.md describes it. calls.go is the way in, rule.go has the symptoms, and warnings.go the warnings.
 package shards
 
 import (
@@ -23,6 +23,8 @@ import (
 type Config struct {
 	Times timing.Settings
 	Scope *scope.Scope
+	// NoLeases is that of the profile.
+	NoLeases bool
 	// ProbeLeases is set if [Rule.LeasesToProbe] get an answer.
 	ProbeLeases bool
 	// NeedsStream and NeedsTable say which calls the guard is bound to see.
@@ -55,6 +57,8 @@ type worker struct {
 	readsNothing  bool
 	toldLagAt     time.Time
 	toldSlowStart bool
+	census        census    // at the last tick
+	lastInBatch   time.Time // the last tick whose census had atWork set
 }
 
 // shard is what the rule remembers of a shard.
@@ -109,8 +113,10 @@ func (s *span) note(now time.Time) {
 
 func (s *span) length() time.Duration { return s.last.Sub(s.first) }
 
-// New returns a rule that reads what stream and book know.
-func New(cfg Config, stream *positions.Stream, book *leases.Book) *Rule {
+// New returns a rule that has seen no call.
+func New(cfg Config) *Rule {
+	stream := positions.New(cfg.Times)
+	book := leases.New(leases.Config{Times: cfg.Times, Scope: cfg.Scope, NoLeases: cfg.NoLeases}, stream)
 	return &Rule{cfg: cfg, stream: stream, leases: book, shards: map[*positions.Shard]*shard{}, warnings: map[Warning]uint64{}}
 }
 
@@ -121,8 +127,8 @@ func (r *Rule) Wake(now time.Time) {
 	r.watch.quietSince = timing.Earlier(r.watch.quietSince, now)
 }
 
-// Observe takes in a call about a shard, with what it has meant for its lease and its position.
-func (r *Rule) Observe(about *positions.Shard, o *fact.Observation, change leases.Change, news positions.News, now time.Time) {
+// observeShard takes in a call about a shard, with what it has meant for its lease and its position.
+func (r *Rule) observeShard(about *positions.Shard, o *fact.Observation, change leases.Change, news positions.News, now time.Time) {
 	s := r.shards[about]
 	if s == nil {
 		s = &shard{Shard: about}
@@ -208,24 +214,31 @@ func (s *shard) clearSignsOfNoReader() {
 	s.noReader = span{}
 }
 
-// LeaveToPeer notes that a peer reads the shard.
-func (r *Rule) LeaveToPeer(about *positions.Shard) {
-	s := r.shards[about]
+func (r *Rule) leaveToPeer(s *shard, now time.Time) {
+	r.leases.LeaveToPeer(s.Shard, now)
 	s.clearSignsOfNoReader()
 	s.timesheet.lastCall = time.Time{}
+	s.LeaveToPeer()
 }
 
-// Forget drops a shard.
-func (r *Rule) Forget(about *positions.Shard) {
+func (r *Rule) forget(about *positions.Shard) {
 	if s := r.shards[about]; s != nil && s.finding != Well {
 		r.changed = true
 	}
 	delete(r.shards, about)
+	r.leases.Forget(about)
+	r.stream.Forget(about)
 }
 
 // BeginWorker turns to a new worker. After a restart, only the warnings that were given, the
-// lags and the calls that were seen stay known.
-func (r *Rule) BeginWorker(restart bool) {
+// positions, the lags and the calls that were seen stay known. WasStopped is set if the guard has stopped the last worker.
+func (r *Rule) BeginWorker(restart, wasStopped bool, now time.Time) {
+	r.stream.BeginWorker(restart, wasStopped)
+	if !r.cfg.NoLeases { // a KCL sleeps until its first sync, and a loop may wait for anything
+		r.stream.NoteStart(now)
+	}
+	r.leases.BeginWorker(restart)
+
 	r.worker = worker{}
 	r.notices = nil
 	if !restart {
@@ -240,6 +253,8 @@ func (r *Rule) BeginWorker(restart bool) {
 	for _, s := range r.shards {
 		*s = shard{Shard: s.Shard, warned: s.warned, trend: s.trend}
 	}
+	r.Wake(now)
+	r.worker.census = r.takeCensus(false, now) // what a restart has not cured is never shown as well
 }
 
 // TakeChange reports whether there has been news since it was last called.

@@ -23,16 +23,16 @@ func (r *Rule) Progress(atWork bool, now time.Time) health.Progress {
 		if r.isOpen(s, now) {
 			f.ShardsOpen++
 		}
-		if state == Reading {
+		if state == health.ShardReading {
 			f.ShardsReading++
 		}
-		if state == Unread {
+		if state == health.ShardUnread {
 			f.ShardsUnread++
 		}
 		if s.finding == Stuck {
 			f.ShardsStuck++
 		}
-		if state == Reading || s.finding == Hung {
+		if state == health.ShardReading || s.finding == Hung {
 			f.OldestRead = timing.Earlier(f.OldestRead, cmp.Or(s.LastRead(), s.LastBack()))
 		}
 		if lag, known := r.lagOf(s, atWork, now); known {
@@ -57,37 +57,25 @@ func seconds(d time.Duration) *float64 {
 	return &value
 }
 
-// State converts to a health.ShardState.
-type State string
-
-// The states of a shard.
-const (
-	Reading State = "reading"
-	Peer    State = "peer"
-	Unread  State = "unread"
-	Unknown State = "unknown"
-	Waiting State = "waiting"
-)
-
-func (r *Rule) stateOf(s *shard, atWork bool, now time.Time) State {
+func (r *Rule) stateOf(s *shard, atWork bool, now time.Time) health.ShardState {
 	switch {
 	case s.finding.Unread():
-		return Unread
+		return health.ShardUnread
 	case atWork && (r.leases.Reads(s.Shard, now) || s.finding == Hung):
-		return Reading
+		return health.ShardReading
 	case r.leases.WaitsForParent(s.Shard):
-		return Waiting
+		return health.ShardWaiting
 	case r.leases.PeerHas(s.Shard):
-		return Peer
+		return health.ShardPeer
 	default:
-		return Unknown
+		return health.ShardUnknown
 	}
 }
 
 // Row is what health.Shard shows.
 type Row struct {
 	Shard, Owner           string
-	State                  State
+	State                  health.ShardState
 	LagSeconds             *float64
 	LastRead, UnsavedSince time.Time
 	Stack                  *goroutines.Stack
@@ -97,7 +85,7 @@ type Row struct {
 func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
 	for _, s := range r.shards {
 		state := r.stateOf(s, atWork, now)
-		if s.finding == Well && !r.leases.MustComeBack(s.Shard, now) && (r.leases.Done(s.Shard) || !s.Known() && state != Reading) {
+		if s.finding == Well && !r.leases.MustComeBack(s.Shard, now) && (r.leases.Done(s.Shard) || !s.Known() && state != health.ShardReading) {
 			continue
 		}
 		row := Row{Shard: s.ID(), Owner: r.leases.Owner(s.Shard), State: state, LastRead: s.LastRead()}
@@ -107,7 +95,7 @@ func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
 		if s.finding.Hangs() || r.leases.MustComeBack(s.Shard, now) {
 			row.Stack = s.Stack()
 		}
-		if r.leases.SeesCheckpoints() && state != Peer {
+		if r.leases.SeesCheckpoints() && state != health.ShardPeer {
 			row.UnsavedSince = s.UnsavedSince()
 		}
 		rows = append(rows, row)
@@ -139,7 +127,7 @@ func (r *Rule) markOf(s *shard, atWork bool, now time.Time) Mark {
 	if r.leases.Finished(s.Shard) && !owesARead {
 		return Mark{Shard: s.ID(), Finished: true}
 	}
-	mark := Mark{Shard: s.ID(), Reading: r.stateOf(s, atWork, now) == Reading || atWork && owesARead && s.ReaderMayWork()}
+	mark := Mark{Shard: s.ID(), Reading: r.stateOf(s, atWork, now) == health.ShardReading || atWork && owesARead && s.ReaderMayWork()}
 	if at := s.Position(); !at.IsZero() {
 		mark.Position = timing.OnTheWall(at, now)
 	}

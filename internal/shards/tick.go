@@ -5,26 +5,57 @@ package shards
 import (
 	"time"
 
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
-// Census is what a tick has found of the worker as a whole.
-type Census struct {
-	HoldsShard bool // under a lease
-	InBatch    bool // some shard's last read returned records
-	// AtWork is set if a reader with no lease in sight still waits in a batch, for however long.
-	AtWork bool
-	// Pending is set if time alone can still change a finding.
-	Pending bool
-	// Overdue is set while it matters which goroutines make calls, and InDoubt if it is time to look for them.
-	Overdue, InDoubt bool
-	// Abandoned are the shards that are not listed, and of which nothing more is to be expected.
-	Abandoned []*positions.Shard
+// census is what a tick has found of the worker as a whole.
+type census struct {
+	holdsShard bool // under a lease
+	inBatch    bool // some shard's last read returned records
+	// atWork is set if a reader with no lease in sight still waits in a batch, for however long.
+	atWork bool
+	// These are what IsPending, WantsCallers and WantsReaders report.
+	pending, overdue, inDoubt bool
+	// abandoned are the shards that are not listed, and of which nothing more is to be expected.
+	abandoned []*positions.Shard
 }
 
 // Tick brings every shard up to now. TableFails is set if the consumer's calls to its tables do.
-func (r *Rule) Tick(tableFails bool, now time.Time) (census Census) {
+func (r *Rule) Tick(tableFails bool, now time.Time) {
+	r.stream.NoteCallers()
+	for _, s := range r.shards {
+		if r.leases.IsPeers(s.Shard) {
+			r.leaveToPeer(s, now)
+		}
+	}
+	r.worker.census = r.takeCensus(tableFails, now)
+	if r.worker.census.atWork {
+		r.worker.lastInBatch = now
+	}
+	for _, s := range r.worker.census.abandoned {
+		r.forget(s)
+	}
+}
+
+// IsPending reports whether time alone can still change a finding.
+func (r *Rule) IsPending() bool { return r.worker.census.pending }
+
+// WantsCallers reports whether it matters which goroutines make calls.
+func (r *Rule) WantsCallers() bool { return r.worker.census.overdue }
+
+// WantsReaders reports whether it is time to look for the readers' goroutines.
+func (r *Rule) WantsReaders() bool { return r.worker.census.inDoubt }
+
+// NoteReaders takes the goroutines that a look has found, which began at the given time.
+func (r *Rule) NoteReaders(found map[goroutines.ID]*goroutines.Stack, began time.Time) {
+	for _, s := range r.stream.NoteGoroutines(found, began) {
+		r.noteReadTwice(s, began)
+	}
+}
+
+func (r *Rule) takeCensus(tableFails bool, now time.Time) (c census) {
 	r.updateWatch(tableFails, now)
 	if idle := r.readsNothing(now); idle != r.worker.readsNothing {
 		r.worker.readsNothing = idle
@@ -39,7 +70,7 @@ func (r *Rule) Tick(tableFails bool, now time.Time) (census Census) {
 		r.checkLapse(s, now)
 		r.checkRetentionMatters(s, now)
 		reads := r.leases.Reads(s.Shard, now)
-		r.count(&census, s, reads, now)
+		r.count(&c, s, reads, now)
 
 		switch {
 		case reads:
@@ -61,7 +92,7 @@ func (r *Rule) Tick(tableFails bool, now time.Time) (census Census) {
 		r.worker.grewAt = now
 	}
 	r.checkStart(waiting, firstWaiting, now)
-	return census
+	return c
 }
 
 // first returns the shard with the lower ID. A may be nil.
@@ -72,28 +103,28 @@ func first(a, b *shard) *shard {
 	return a
 }
 
-func (r *Rule) count(census *Census, s *shard, reads bool, now time.Time) {
+func (r *Rule) count(c *census, s *shard, reads bool, now time.Time) {
 	if reads {
-		census.HoldsShard = census.HoldsShard || r.leases.Holds(s.Shard)
-		census.InBatch = census.InBatch || s.InBatch()
+		c.holdsShard = c.holdsShard || r.leases.Holds(s.Shard)
+		c.inBatch = c.inBatch || s.InBatch()
 	} else if r.isAbandoned(s, now) {
-		census.Abandoned = append(census.Abandoned, s.Shard)
+		c.abandoned = append(c.abandoned, s.Shard)
 	}
 	if !s.neglected.IsZero() || !s.noReader.known.IsZero() {
-		census.Pending = true
+		c.pending = true
 	}
 
 	lastBack, foundAt := s.Laggard()
 	laggardMayHang := !lastBack.IsZero() && now.Sub(lastBack) > r.cfg.Times.Hang()
 	if s.HasRival() || laggardMayHang && now.Sub(foundAt) >= timing.ReaderLookInterval {
-		census.InDoubt = true
+		c.inDoubt = true
 	}
 	unseen := r.leases.MayBeInBatch(s.Shard)
 	if unseen {
-		r.countBatch(census, s, now)
+		r.countBatch(c, s, now)
 	}
 	if (reads || unseen) && r.isTimeToLook(s, now) {
-		census.InDoubt = true
+		c.inDoubt = true
 	}
 }
 
@@ -109,13 +140,13 @@ func (r *Rule) isTimeToLook(s *shard, now time.Time) bool {
 }
 
 // countBatch is for a reader that may be in a batch, with no lease in sight.
-func (r *Rule) countBatch(census *Census, s *shard, now time.Time) {
+func (r *Rule) countBatch(c *census, s *shard, now time.Time) {
 	if !s.ReaderMayWork() {
 		return
 	}
-	census.AtWork = true
+	c.atWork = true
 	if now.Sub(s.LastBack()) > r.cfg.Times.Overdue() {
-		census.Overdue = true
+		c.overdue = true
 	}
 }
 

@@ -70,7 +70,7 @@ func (r *Rule) checkCall(s *shard, o *fact.Observation, change leases.Change, ne
 		r.warn(s, Notice{Warning: ReplayedRecords, From: replay.From, Until: replay.Until})
 	}
 	if news.ReadTwice {
-		r.NoteReadTwice(s.Shard, now)
+		r.noteReadTwice(s.Shard, now)
 	}
 	if change.Twin && s.twins.recurs(now) {
 		r.warn(s, Notice{Warning: SharedWorkerID, From: s.twins.first, Until: now})
@@ -81,13 +81,13 @@ func (r *Rule) checkCall(s *shard, o *fact.Observation, change leases.Change, ne
 	}
 }
 
-// NoteReadTwice notes that the shard has two readers in this process.
-func (r *Rule) NoteReadTwice(about *positions.Shard, now time.Time) {
+// noteReadTwice notes that the shard has two readers in this process.
+func (r *Rule) noteReadTwice(about *positions.Shard, now time.Time) {
 	r.warn(r.shards[about], Notice{Warning: ReadTwice, From: now})
 }
 
-// NoteCheckpointWentBack notes that a checkpoint was saved over a later one.
-func (r *Rule) NoteCheckpointWentBack(about *positions.Shard) {
+// noteCheckpointWentBack notes that a checkpoint was saved over a later one.
+func (r *Rule) noteCheckpointWentBack(about *positions.Shard) {
 	r.warn(r.shards[about], Notice{Warning: CheckpointWentBack, Until: about.AfterBatch()})
 }
 
