@@ -17,12 +17,6 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
-  exclusions:
-    rules:
-      # The deprecated wiring of the two packages is written, tested and measured in its own terms.
-      - path: ^(interceptor|bench)/
-        linters: [staticcheck]
-        text: 'SA1019: github.com/kclguard/kclguard/detector\.'
 
 formatters:
   enable: [gofmt, goimports]

@@ -84,7 +84,7 @@ func serialAndParallel(b *testing.B, prepare func(b *testing.B) func(first, coun
 	})
 }
 
-// BenchmarkBookkeeping measures the detector's work on a healthy call. Like
+// BenchmarkBookkeeping measures the lock-out rule's work on a healthy call, in a detector. Like
 // gobreaker, it is handed what happened.
 func BenchmarkBookkeeping(b *testing.B) {
 	getRecords := detector.Call{Service: detector.Kinesis, Operation: "GetRecords", Name: awstest.Stream}
@@ -93,7 +93,6 @@ func BenchmarkBookkeeping(b *testing.B) {
 		d.Observe(detector.Observation{Call: getRecords, Shard: shard})
 	}
 	renew := func(d *detector.Detector, shard string) {
-		d.ObserveShard(detector.ShardFact{Call: putItem, Event: detector.LeaseTaken, Shard: shard, Owner: "me"})
 		d.Observe(detector.Observation{Call: putItem, Shard: shard})
 	}
 	for _, call := range []struct {

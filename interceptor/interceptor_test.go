@@ -210,3 +210,36 @@ func TestNewRejectsNonsense(t *testing.T) {
 	_, err = interceptor.New(interceptor.Config{Observe: func(detector.Observation) {}, Codes: codes.Set{"X": "y"}})
 	require.ErrorContains(t, err, "Codes")
 }
+
+func TestASuccessorKnowsTheIteratorsOfThePreviousOne(t *testing.T) {
+	backend := guardtest.NewBackend()
+	backend.AddStream("invoices", 1)
+	first := newRecorder(t)
+	opened, err := first.clients(backend).Kinesis.GetShardIterator(t.Context(), &kinesis.GetShardIteratorInput{
+		StreamName: aws.String("invoices"), ShardId: aws.String(awstest.ShardID(0)), ShardIteratorType: "LATEST",
+	})
+	require.NoError(t, err)
+
+	var seen detector.Observation
+	next := first.Next(func(o detector.Observation) { seen = o })
+	defer next.Close()
+	client := kinesis.NewFromConfig(sdkconfig.With(awstest.Config(backend), next.Attach))
+	_, err = client.GetRecords(t.Context(), &kinesis.GetRecordsInput{ShardIterator: opened.ShardIterator})
+	require.NoError(t, err)
+	assert.Equal(t, "invoices", seen.Call.Name)
+	assert.Equal(t, awstest.ShardID(0), seen.Shard)
+}
+
+func TestCodesSayWhatIsADenial(t *testing.T) {
+	var seen detector.Observation
+	i, err := interceptor.New(interceptor.Config{
+		Codes:   codes.Set{"ResourceNotFoundException": codes.Missing},
+		Observe: func(o detector.Observation) { seen = o },
+	})
+	require.NoError(t, err)
+	defer i.Close()
+
+	cfg := sdkconfig.With(awstest.Config(guardtest.NewBackend()), i.Attach)
+	require.Error(t, awstest.NewClients(cfg).Call(t.Context(), "GetItem"))
+	assert.Equal(t, detector.Denied, seen.Outcome)
+}
