@@ -15,17 +15,24 @@ RECENT := \
 
 PROMTOOL := $(CURDIR)/.build/prometheus/usr/bin/promtool
 
-.PHONY: demo test simulate test-alerts test-aws test-integration test-recent test-install lint fuzz bench
+.PHONY: demo test check test-race test-seeds simulate test-alerts test-aws test-integration test-recent test-install lint fuzz bench
 
 demo:
 	@go run ./internal/demo
 
-# Allocations can be counted only without the race detector, which would also make the
-# simulation's seeds take minutes.
 test:
+	go test $(TESTFLAGS) ./...
+
+# The long suites. The benchmarks run once, only to show that they do.
+check: lint test-race test-seeds test-recent test-alerts test-integration test-install demo
+	$(MAKE) bench BENCHFLAGS='-count 1 -benchtime 1x'
+
+# It leaves out the counts of allocations and the simulation, which would take many minutes.
+test-race:
 	go test -race -timeout 30m $(TESTFLAGS) ./...
-	go test $(TESTFLAGS) -run '^TestCost' ./internal/test/e2e
-	cd internal/test/simulation && go test $(TESTFLAGS) -seeds 40
+
+test-seeds:
+	$(MAKE) simulate SEEDS=40
 
 FROM := 1
 SEEDS := 1000
@@ -61,7 +68,7 @@ test-recent:
 	cp go.mod .build/recent.mod
 	cp go.sum .build/recent.sum
 	go get -modfile=.build/recent.mod $(RECENT)
-	$(MAKE) test TESTFLAGS='-modfile=$(CURDIR)/.build/recent.mod -mod=mod'
+	$(MAKE) test test-race TESTFLAGS='-modfile=$(CURDIR)/.build/recent.mod -mod=mod'
 
 test-install:
 	.ci/install-check
