@@ -1,6 +1,7 @@
 package detector
 
-// This file is docs/rule.md, under its numbers and in its order.
+// This file is docs/rule.md, under its numbers and in its order. Rule 9 needs the worker's error, which only a guard
+// gets, so it is in internal/judge/blame.go.
 
 import (
 	"slices"

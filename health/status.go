@@ -17,7 +17,7 @@ const (
 	Starting State = "starting" // the worker has not started yet
 	Running  State = "running"  // no call is failing, and no shard is known to stand still
 	Degraded State = "degraded" // something is wrong, and may pass by itself
-	Failed   State = "failed"   // AWS has locked the consumer out, or it was stopped for a stuck shard
+	Failed   State = "failed"   // AWS has locked the consumer out, or it was stopped for a stuck shard or its silence
 	Stopped  State = "stopped"  // the consumer was ended, and had not failed
 )
 

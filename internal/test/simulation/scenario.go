@@ -1,6 +1,6 @@
 // Package simulation runs random fleets of workers through random faults, with and
 // without a guard, and checks the guard's promises against what really happened.
-// docs/simulation.md describes it.
+// CONTRIBUTING.md describes it.
 //
 // A seed picks a scenario (pick.go). A world plays it, with pods that run processes, which
 // run workers. The world keeps the truth about each shard. The files named oracle_*.go hold

@@ -1,5 +1,5 @@
-// Package snippets has only a test, which compiles every Go snippet of the README and the user docs.
-// A program that follows those must keep working.
+// Package snippets has only tests. They follow every link of the docs, and compile every Go snippet,
+// since a program that follows those must keep working.
 //
 // The snippets of a page are one package, beside the names in testdata/surroundings.go. This module
 // imports neither vmware-go-kcl-v2 nor harlow/kinesis-consumer, so testdata/standins declares the few

@@ -96,16 +96,23 @@ func (c *compiler) parse(snippet string) (*ast.File, error) {
 	return parser.ParseFile(c.files, "", c.header+"func _() error {\nfor {\n"+snippet+"}\n}\n", 0)
 }
 
+func pages(t *testing.T) (paths []string) {
+	t.Helper()
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md"} {
+		matches, err := filepath.Glob("../../../" + pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, matches)
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
 func TestEverySnippetCompiles(t *testing.T) {
 	c, total := newCompiler(t), 0
-	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md"} {
-		pages, err := filepath.Glob("../../../" + pattern)
-		require.NoError(t, err)
-		for _, page := range pages {
-			snippets, faults := c.check(page, read(t, page))
-			assert.Empty(t, faults, "%v", faults)
-			total += snippets
-		}
+	for _, page := range pages(t) {
+		snippets, faults := c.check(page, read(t, page))
+		assert.Empty(t, faults, "%v", faults)
+		total += snippets
 	}
 	assert.Positive(t, total)
 }

@@ -4,6 +4,7 @@ package page
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -22,6 +23,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/interceptor"
 	"github.com/kclguard/kclguard/internal/test/snippets/testdata/standins/checkpoint"
 	"github.com/kclguard/kclguard/internal/test/snippets/testdata/standins/consumer"
 	"github.com/kclguard/kclguard/internal/test/snippets/testdata/standins/ddb"
@@ -36,6 +38,8 @@ var (
 	ctx    context.Context
 	awsCfg aws.Config
 	guard  *kclguard.Guard
+
+	kclWorker kclguard.Worker
 
 	pod, region, shard string
 	from, until        time.Time
