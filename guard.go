@@ -63,7 +63,7 @@ func newGuard(cfg *Config) (*Guard, error) {
 		g.prober = probe.New(g.judge, first, cfg.Codes, cfg.Logger)
 	}
 	g.reporter = newReporter(g.parts)
-	s, err := firstSession(g.parts, first)
+	s, err := newSession(g.parts, first)
 	if err != nil {
 		return nil, err
 	}

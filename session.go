@@ -30,7 +30,8 @@ type session struct {
 	underRun atomic.Bool
 }
 
-func firstSession(p parts, worker *tenure.Tenure) (*session, error) {
+// newSession returns the session that a guard has before Run or Supervise.
+func newSession(p parts, worker *tenure.Tenure) (*session, error) {
 	s := &session{parts: p, worker: worker, failed: p.reporter.follow(worker)}
 	var err error
 	s.tap, err = tap.New(tap.Config{
