@@ -1,5 +1,5 @@
 // Package tenure says which worker is at work, and whether it has ended. The session of a
-// worker ends its tenure. The observer, the judge, the prober and the reporter only ask.
+// worker ends its tenure. The tap, the judge, the prober and the reporter only ask.
 //
 // A tenure ends as the worker is told to stop. The worker may then still finish a batch, and its
 // calls go on showing where its shards are until the tenure is over.
