@@ -63,12 +63,16 @@ test-integration:
 	cd integration && npm ci
 	go test -race -count=1 -tags integration ./integration
 
+# The race detector gets the tests in which the guard shares memory with the SDK.
+ON_RECENT := -modfile=$(CURDIR)/.build/recent.mod -mod=mod
+
 test-recent:
 	mkdir -p .build
 	cp go.mod .build/recent.mod
 	cp go.sum .build/recent.sum
 	go get -modfile=.build/recent.mod $(RECENT)
-	$(MAKE) test test-race TESTFLAGS='-modfile=$(CURDIR)/.build/recent.mod -mod=mod'
+	go test $(ON_RECENT) ./...
+	go test $(ON_RECENT) -race -run 'Probe|Subscription|Event|FanOut' ./interceptor ./internal/tap ./internal/test/e2e
 
 test-install:
 	.ci/install-check
