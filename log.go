@@ -78,7 +78,12 @@ func (r *reporter) logWarning(n shards.Notice) {
 	if n.Waiting > 0 {
 		attrs = append(attrs, slog.Int("shards_waiting", n.Waiting), slog.String("longest_wait", n.Until.Sub(n.From).String()))
 	}
-	r.logOfShard(slog.LevelWarn, w.Message, append(attrs, slog.String("remedy", w.Remedy))...)
+	attrs = append(attrs, slog.String("remedy", w.Remedy))
+	if n.Warning.IsGap() { // only its own line tells which records to get back
+		r.log(slog.LevelWarn, w.Message, attrs...)
+	} else {
+		r.logOfShard(slog.LevelWarn, w.Message, attrs...)
+	}
 }
 
 // logCarry takes the lock.

@@ -15,20 +15,21 @@ import (
 func BenchmarkLookForReaders(b *testing.B) {
 	for _, readers := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(readers), func(b *testing.B) {
-			var marked sync.WaitGroup
-			marked.Add(readers)
-			for range readers {
+			ids := make([]goroutines.ID, readers)
+			var started sync.WaitGroup
+			started.Add(readers)
+			for i := range readers {
 				go func() {
-					goroutines.Mark(b.Context())
-					marked.Done()
+					ids[i] = goroutines.Current()
+					started.Done()
 					<-b.Context().Done()
 				}()
 			}
-			marked.Wait()
+			started.Wait()
 
 			before := pauses()
 			for b.Loop() {
-				require.GreaterOrEqual(b, len(goroutines.Marked()), readers)
+				require.Len(b, goroutines.Find(ids), readers)
 			}
 			after, longest := pauses(), 0.0
 			for i, count := range after.Counts {

@@ -116,6 +116,9 @@ func (p *Profile) roles(service string) map[string]Role {
 	}
 }
 
+// Profile returns the rule's profile, with its defaults filled in. Its maps must not be changed.
+func (r *Rule) Profile() Profile { return r.profile }
+
 // Role returns what a lasting denial of call means for the consumer. It may be called at any time.
 func (r *Rule) Role(call Call) Role {
 	if role, listed := r.profile.roles(call.Service)[call.Operation]; listed && r.owns(call) {

@@ -46,6 +46,9 @@ const (
 	CheckpointAskedFor
 )
 
+// IsOfRow reports whether the event is about a row of another library's table.
+func (e Event) IsOfRow() bool { return e >= RowRead }
+
 // Observation is all that one call shows.
 type Observation struct {
 	detector.Observation
@@ -61,10 +64,8 @@ type Observation struct {
 
 	// Chain counts up with each opening of a shard. A read or an event has that of the opening which led to it.
 	Chain uint64
-	// Reader has made a chain's first read, or has subscribed.
-	Reader goroutines.ID
-	// Caller has made the call. It is known only while the judge asks for it.
-	Caller goroutines.ID
+	// Goroutine has made the call. It is known for a listing, a denial, an opening, and the first read after one.
+	Goroutine goroutines.ID
 }
 
 // AsksForLatest reports whether the worker has asked to open a shard at LATEST, wherever that has got it.
@@ -122,7 +123,7 @@ const (
 
 // Batch is the answer to a read, or an event of a subscription.
 type Batch struct {
-	Records bool
+	Records int
 	HasLag  bool
 	Lag     time.Duration
 	// Waited is for how long, at most, an event has lain in the client. Its Lag leaves that out.

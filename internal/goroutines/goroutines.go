@@ -1,17 +1,12 @@
 // Package goroutines tells whether the goroutine that has read a shard is still there, and where it waits.
 //
-// A dump of all stacks would show that, but stops a large program for a long time. The goroutine
-// profile does not, but names no goroutine. So a reader gets a pprof label, which the profile shows.
+// It knows a goroutine by its ID, which only a dump of all stacks shows. The goroutine profile would be
+// cheaper, but it needs a label, and tracers replace those.
 package goroutines
 
 import (
 	"bytes"
-	"context"
-	"fmt"
-	"iter"
-	"regexp"
 	"runtime"
-	"runtime/pprof"
 	"strconv"
 	"strings"
 )
@@ -19,91 +14,64 @@ import (
 // ID names a goroutine. Zero is none.
 type ID uint64
 
-const labelKey = "kclguard_reader"
-
 // Current returns the calling goroutine. It takes some microseconds.
 func Current() ID {
-	header := make([]byte, 32) // "goroutine 18 [running]:"
-	header = header[:runtime.Stack(header, false)]
-	id, _ := strconv.ParseUint(string(bytes.Fields(header)[1]), 10, 64)
+	header := make([]byte, 32)
+	return idOf(header[:runtime.Stack(header, false)])
+}
+
+// idOf reads the beginning of a stack, such as "goroutine 18 [running]:".
+func idOf(stack []byte) ID {
+	digits, _, _ := bytes.Cut(bytes.TrimPrefix(stack, []byte("goroutine ")), []byte(" "))
+	id, _ := strconv.ParseUint(string(digits), 10, 64)
 	return ID(id)
 }
 
-// Mark gives the calling goroutine the labels of ctx, and one by which [Marked] finds it.
-//
-// The goroutines that it starts inherit the label, and some outlive it, such as those of an HTTP
-// connection. So the label also names the function with which this one began.
-func Mark(ctx context.Context) ID {
-	stack := make([]uintptr, 256)
-	stack = stack[:runtime.Callers(0, stack)]
-	id := Current()
-	label := fmt.Sprintf("%d/%x", id, startOf(stack))
-	pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels(labelKey, label)))
-	return id
-}
-
-// startOf returns the function with which a stack began, or zero if the stack is cut short.
-func startOf(stack []uintptr) uintptr {
-	n := len(stack)
-	if n < 2 || runtime.FuncForPC(stack[n-1]).Name() != "runtime.goexit" {
-		return 0
+// Find returns where each of the goroutines is, unless it has ended. It stops the program for a
+// time that grows with the number of all its goroutines.
+func Find(ids []ID) map[ID]*Stack {
+	wanted := map[ID]bool{}
+	for _, id := range ids {
+		wanted[id] = true
 	}
-	return runtime.FuncForPC(stack[n-2] - 1).Entry()
-}
-
-// mark matches what Mark has put among an entry's labels.
-var mark = regexp.MustCompile(`"` + labelKey + `":"(\d+)/(\w+)"`)
-
-// Marked returns where each marked goroutine is, unless it has ended. It misses one whose labels the
-// application has replaced since.
-func Marked() map[ID]*Stack {
-	var profile strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes all
-
 	found := map[ID]*Stack{}
-	known := map[string]*Stack{} // most readers wait in the same few places
-	for addresses, labels := range labelled(profile.String()) {
-		label := mark.FindStringSubmatch(labels)
-		if label == nil {
-			continue
-		}
-		if known[addresses] == nil {
-			known[addresses] = newStack(parseStack(addresses))
-		}
-		stack := known[addresses]
-		id, _ := strconv.ParseUint(label[1], 10, 64)
-		start, _ := strconv.ParseUint(label[2], 16, 64)
-		mayBeIt := stack.start == 0 && found[ID(id)] == nil
-		if stack.start == uintptr(start) || mayBeIt {
-			found[ID(id)] = stack
+	for stack := range bytes.SplitSeq(dump(), []byte("\n\n")) {
+		if id := idOf(stack); wanted[id] {
+			found[id] = newStack(parseCalls(string(stack)))
 		}
 	}
 	return found
 }
 
-// labelled yields the entries of a profile that have labels. Each begins like this:
-//
-//	1 @ 0x47a1ce 0x4128e5 0x482a01
-//	# labels: {"tenant":"blue"}
-func labelled(profile string) iter.Seq2[string, string] {
-	return func(yield func(addresses, labels string) bool) {
-		previous := ""
-		for line := range strings.Lines(profile) {
-			if labels, found := strings.CutPrefix(line, "# labels: "); found {
-				_, addresses, _ := strings.Cut(previous, " @ ")
-				if !yield(addresses, labels) {
-					return
-				}
-			}
-			previous = line
+// usualStack is more than the text of most stacks, so that one dump is usually enough.
+const usualStack = 4 << 10
+
+func dump() []byte {
+	for size := usualStack * runtime.NumGoroutine(); ; size *= 2 {
+		text := make([]byte, size)
+		if n := runtime.Stack(text, true); n < size {
+			return text[:n]
 		}
 	}
 }
 
-func parseStack(addresses string) (stack []uintptr) {
-	for address := range strings.FieldsSeq(addresses) {
-		pc, _ := strconv.ParseUint(address, 0, 64)
-		stack = append(stack, uintptr(pc))
+// parseCalls leaves out the runtime's own calls, and all arguments. Each call takes two lines:
+//
+//	main.save({0xc000012345, 0x3})
+//		/app/main.go:38 +0x1d
+func parseCalls(stack string) (calls []call) {
+	function := ""
+	for line := range strings.Lines(stack) {
+		place, isPlace := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "\t")
+		switch {
+		case strings.HasPrefix(line, "created by "):
+			return calls
+		case !isPlace:
+			function = line[:max(strings.LastIndexByte(line, '('), 0)]
+		case !strings.HasPrefix(function, "runtime.") && !strings.HasPrefix(function, "internal/"):
+			place, _, _ = strings.Cut(place, " +0x")
+			calls = append(calls, call{function: function, place: place})
+		}
 	}
-	return stack
+	return calls
 }

@@ -4,34 +4,31 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"runtime/pprof"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard/internal/goroutines"
 )
 
-func TestAMarkedGoroutineIsFoundUntilItEnds(t *testing.T) {
+func TestAGoroutineIsFoundUntilItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var id goroutines.ID
 		end := make(chan struct{})
 		go func() {
-			id = goroutines.Mark(t.Context())
-			assert.Equal(t, id, goroutines.Current())
-			go func() { <-t.Context().Done() }() // inherits the label, and lives on
+			id = goroutines.Current()
+			go func() { <-t.Context().Done() }() // lives on
 			<-end
 		}()
 		synctest.Wait()
 		assert.NotEqual(t, id, goroutines.Current())
-		assert.Contains(t, goroutines.Marked(), id)
+		assert.Contains(t, goroutines.Find([]goroutines.ID{id}), id)
 
 		close(end)
 		synctest.Wait()
-		assert.NotContains(t, goroutines.Marked(), id)
+		assert.NotContains(t, goroutines.Find([]goroutines.ID{id}), id)
 	})
 }
 
@@ -46,20 +43,12 @@ func TestAGoroutineIsFoundHoweverDeepItWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var id goroutines.ID
 		go func() {
-			id = goroutines.Mark(t.Context())
+			id = goroutines.Current()
 			waitDeepDown(t.Context(), 500)
 		}()
 		synctest.Wait()
-		assert.Contains(t, goroutines.Marked(), id)
+		assert.Contains(t, goroutines.Find([]goroutines.ID{id}), id)
 	})
-}
-
-func TestTheLabelsOfTheContextStay(t *testing.T) {
-	id := goroutines.Mark(pprof.WithLabels(t.Context(), pprof.Labels("tenant", "blue")))
-	var profile strings.Builder
-	require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
-	assert.Contains(t, profile.String(), `"tenant":"blue"`)
-	assert.Contains(t, goroutines.Marked(), id)
 }
 
 func readBody(body io.Reader) {
@@ -72,16 +61,16 @@ func TestAStackNamesTheApplicationsFunctionAndStaysShort(t *testing.T) {
 		body, sender := io.Pipe()
 		defer func() { _ = sender.Close() }()
 		go func() {
-			inLibrary = goroutines.Mark(t.Context())
+			inLibrary = goroutines.Current()
 			readBody(body)
 		}()
 		go func() {
-			deep = goroutines.Mark(t.Context())
+			deep = goroutines.Current()
 			waitDeepDown(t.Context(), 500)
 		}()
 		synctest.Wait()
 
-		found := goroutines.Marked()
+		found := goroutines.Find([]goroutines.ID{inLibrary, deep})
 		assert.Regexp(t, `^goroutines_test\.readBody \(goroutines_test.go:\d+\)$`, found[inLibrary].Function)
 		assert.Regexp(t, `(?s)^io\.\(\*pipe\)\.read .*pipe.go:\d+\n.*\n\.\.\.\n\S+\.readBody `, found[inLibrary].Text)
 		assert.Contains(t, found[deep].Function, "waitDeepDown")

@@ -85,7 +85,7 @@ func (j *Judge) Snapshot() Snapshot {
 		CallsStream:   j.progress.Reads().CallsStream,
 		LastRead:      j.progress.Reads().Last,
 		Subscriptions: j.progress.Reads().Subscriptions,
-		UnderWay:      j.progress.UnderWay(j.worker.lastCall),
+		UnderWay:      j.progress.UnderWay(),
 		Uncured:       j.progress.AnyUncured(),
 		ExpiresAt:     j.progress.FirstExpiry(now),
 		Retention:     j.progress.Retention(),

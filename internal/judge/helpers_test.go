@@ -150,7 +150,7 @@ func (b *bench) open(shard string) {
 func (b *bench) read(shard string, lag time.Duration) {
 	b.tell(fact.Observation{
 		Observation: detector.Observation{Call: reads, Shard: shard},
-		Batch:       fact.Batch{Records: true, HasLag: true, Lag: lag},
+		Batch:       fact.Batch{Records: 1, HasLag: true, Lag: lag},
 	})
 }
 

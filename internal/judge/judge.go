@@ -10,7 +10,6 @@ package judge
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
@@ -36,13 +35,12 @@ type Judge struct {
 	lockout  *detector.Rule
 	progress *shards.Rule
 
-	worker  worker
-	awaited Evidence
-	changed bool // the evidence has
-	closed  bool
-	// wantsCallers is the shards' answer at the last tick, for the tap to read with no lock.
-	wantsCallers atomic.Bool
-	timer        clock.Timer
+	worker   worker
+	awaited  Evidence
+	changed  bool // the evidence has
+	closed   bool
+	nextLook time.Time // for the readers' goroutines, at the earliest
+	timer    clock.Timer
 }
 
 // worker is what the judge itself keeps of the present worker.
@@ -79,7 +77,7 @@ func New(cfg Config, first *tenure.Tenure) (*Judge, error) {
 		progress: shards.New(shards.Config{
 			Times:       times,
 			Scope:       consumer,
-			NoLeases:    cfg.Profile.NoLeases,
+			Profile:     rule.Profile(),
 			ProbeLeases: cfg.Probes,
 			NeedsStream: rule.Needs(detector.Kinesis),
 			NeedsTable:  rule.Needs(detector.DynamoDB),
@@ -180,7 +178,7 @@ func (j *Judge) checkAccess(o *fact.Observation, w detector.Worker, now time.Tim
 // unlockAndTell releases the lock, and then tells of what has changed under it.
 func (j *Judge) unlockAndTell() {
 	inLockouts, inProgress := j.lockout.TakeChange(), j.progress.TakeChange()
-	latest := standing{underWay: j.progress.UnderWay(j.worker.lastCall), verdict: j.worker.verdict != nil}
+	latest := standing{underWay: j.progress.UnderWay(), verdict: j.worker.verdict != nil}
 	changed := inLockouts || inProgress || j.changed || latest != j.worker.told
 	j.worker.told = latest
 	j.changed = false
@@ -191,6 +189,3 @@ func (j *Judge) unlockAndTell() {
 		j.onChange()
 	}
 }
-
-// WantsCallers reports whether observations should name their goroutines, which takes time.
-func (j *Judge) WantsCallers() bool { return j.wantsCallers.Load() }

@@ -132,9 +132,10 @@ func TestAnOldWorkersDenialsAreNotTheNewOnes(t *testing.T) {
 
 func TestADeniedSubscriptionEndsThePatienceWithASlowReader(t *testing.T) {
 	b := newBench(t, noLeases)
-	b.read("a", 0)
+	poll := detector.Observation{Call: reads, Shard: "a", Outcome: detector.Empty}
+	b.see(poll)
 	b.pass(10 * time.Minute)
-	b.read("a", 0)
+	b.see(poll)
 	b.deny(subscriptions, noPermission)
 	b.minutes(4, func() { b.deny(listings, noPermission) })
 	assert.True(t, b.failed())

@@ -26,7 +26,7 @@ func TestAFinishedShardIsNeverHung(t *testing.T) {
 }
 
 func TestReadsThatCannotBeTracedMayBeOfAnyShard(t *testing.T) {
-	for untraced, want := range map[bool]shards.Finding{false: shards.Hung, true: shards.Well} {
+	for untraced, want := range map[bool]shards.Finding{false: shards.ReaderGone, true: shards.Well} {
 		b := newBench(t, noLeases)
 		b.read("a", 0)
 		b.minutes(20, func() {
@@ -55,7 +55,7 @@ func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 	b.release("a")
 	b.minutes(7, func() { b.look(mine) })
 	b.pass(resetGap - time.Minute)
-	assert.Equal(t, shards.Well, b.finding())
+	assert.Equal(t, shards.NoReader, b.finding())
 	b.pass(2 * time.Second)
 	assert.Equal(t, shards.Stuck, b.finding())
 }
@@ -73,6 +73,8 @@ func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
 	assert.True(t, skip())
 	assert.False(t, skip())
 	b.read("a", 0)
+	b.take("a")
+	b.release("a")
 	assert.True(t, skip())
 }
 
@@ -80,7 +82,8 @@ func TestAFreeLease(t *testing.T) {
 	free := func(b *bench) func() { return func() { b.list("a"); b.look(fact.Lease{}) } }
 	t.Run("is unread once that has lasted, and the worker has had time to take it", func(t *testing.T) {
 		b := newBench(t)
-		b.minutes(8, free(b))
+		b.take("b")
+		b.minutes(4, free(b))
 		free(b)()
 		b.pass(29 * time.Second)
 		assert.Equal(t, shards.Well, b.finding())
@@ -126,7 +129,7 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 		})
 		b.release("a")
 	}
-	b.minutes(4, readToEnd)
+	b.minutes(16, readToEnd)
 	assert.Equal(t, shards.Well, b.finding())
 	b.minutes(1, readToEnd)
 	assert.Equal(t, shards.NeverFinished, b.finding())
@@ -168,7 +171,7 @@ func TestAnEventThatIsReadAheadIsNoNewLag(t *testing.T) {
 	b := newBench(t)
 	deliver := func(age time.Duration) {
 		oldest, newest := b.now.Now().Add(-age).UnixMilli(), b.now.Now().UnixMilli()
-		batch := fact.Batch{Records: true, HasLag: true, Oldest: oldest, Newest: newest}
+		batch := fact.Batch{Records: 1, HasLag: true, Oldest: oldest, Newest: newest}
 		b.tell(fact.Observation{
 			Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Delivered},
 			Batch:       batch,
@@ -207,7 +210,7 @@ func TestOneStepBackIsNoTrend(t *testing.T) {
 	b.tell(fact.Observation{
 		Observation: detector.Observation{Call: reads, Shard: "a"},
 		Chain:       1,
-		Batch:       fact.Batch{Records: true, HasLag: true, Lag: 45 * time.Minute},
+		Batch:       fact.Batch{Records: 1, HasLag: true, Lag: 45 * time.Minute},
 	})
 	b.pass(10 * time.Minute)
 	assert.Equal(t, shards.Well, b.finding())
@@ -240,6 +243,7 @@ func TestOpeningsAtLaterCheckpointsAreProgress(t *testing.T) {
 			Event:       fact.ShardOpened,
 			From:        &from,
 		})
+		b.read("a", 0)
 		b.pass(6 * time.Minute)
 		assert.Equal(t, shards.Well, b.finding())
 	}
@@ -253,7 +257,7 @@ func TestAShardWhoseReadGetsNoAnswerIsUnread(t *testing.T) {
 	wait := func() {
 		b.see(detector.Observation{Call: reads, Shard: "a", Outcome: detector.Unanswered, Err: errDenied})
 	}
-	b.minutes(7, wait)
+	b.minutes(4, wait)
 	assert.Equal(t, shards.Well, b.finding())
 	b.minutes(3, wait)
 	assert.Equal(t, shards.NoReader, b.finding())
@@ -274,7 +278,7 @@ func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T
 		Chain:       1,
 	})
 	oldest := b.now.Now().Add(-10 * time.Minute)
-	batch := fact.Batch{Records: true, HasLag: true, Oldest: oldest.UnixMilli(), Newest: b.now.Now().UnixMilli()}
+	batch := fact.Batch{Records: 1, HasLag: true, Oldest: oldest.UnixMilli(), Newest: b.now.Now().UnixMilli()}
 	b.tell(fact.Observation{
 		Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Delivered},
 		Batch:       batch,

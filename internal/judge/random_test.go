@@ -87,7 +87,7 @@ func (b *bench) takeRandomStep(random *rand.Rand) {
 		o.Batch = fact.Batch{HasLag: true, Lag: lag}
 	default:
 		o.Call = reads
-		o.Batch = fact.Batch{Records: true, HasLag: true, Lag: lag, First: sequence, Last: sequence, Oldest: at.UnixMilli(), Newest: at.UnixMilli()}
+		o.Batch = fact.Batch{Records: 1, HasLag: true, Lag: lag, First: sequence, Last: sequence, Oldest: at.UnixMilli(), Newest: at.UnixMilli()}
 	}
 	b.tell(o)
 }

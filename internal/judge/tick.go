@@ -41,19 +41,27 @@ func (j *Judge) tick() {
 	}
 }
 
+// timeBetweenLooks is a multiple of what the last has taken. A look stops the program.
+const timeBetweenLooks = 1000
+
 // lookForReaders holds no lock while it looks, since that takes long in a large program.
 func (j *Judge) lookForReaders() {
 	j.mu.Lock()
-	inDoubt, worker := j.progress.WantsReaders() && j.atWork(), j.worker.tenure
+	began, worker := j.Clock.Now(), j.worker.tenure
+	var overdue []goroutines.ID
+	if j.atWork() && !began.Before(j.nextLook) {
+		overdue = j.progress.OverdueReaders(began)
+	}
 	j.mu.Unlock()
-	if !inDoubt {
+	if len(overdue) == 0 {
 		return
 	}
-	began := j.Clock.Now()
-	found := goroutines.Marked()
+	found := goroutines.Find(overdue)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	now := j.Clock.Now()
+	j.nextLook = now.Add(timeBetweenLooks * now.Sub(began))
 	if worker == j.worker.tenure {
 		j.progress.NoteReaders(found, began)
 	}
@@ -61,7 +69,6 @@ func (j *Judge) lookForReaders() {
 
 func (j *Judge) checkShards(now time.Time) {
 	j.progress.Tick(j.lockout.TableFails(), now)
-	j.wantsCallers.Store(j.progress.WantsCallers())
 	if !j.worker.tenure.IsSupervised() {
 		return
 	}

@@ -25,8 +25,8 @@ func (i Item) layoutOf(stream string) (_ *Layout, shard string) {
 		return nil, ""
 	}
 	for _, l := range followed {
-		shard, scope := l.shardOf(i), i.text(l.scope)
-		if shard != "" && (scope == "" || strings.HasSuffix(scope, stream)) {
+		shard := l.shardOf(i)
+		if _, ofStream := l.applicationOf(i, stream); shard != "" && ofStream {
 			return l, shard
 		}
 	}

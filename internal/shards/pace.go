@@ -27,8 +27,9 @@ type Pace struct {
 	// Use takes most of the time, and Percent is how much.
 	Use     Use
 	Percent int
-	// LossPerHour is by how much the lag grows.
+	// LossPerHour is by how much the lag grows, if LossIsKnown.
 	LossPerHour time.Duration
+	LossIsKnown bool
 	// FullAt is the limit of a read, if most reads return that many records.
 	FullAt int
 	// FailsWith is the code of the last read that has failed, if one has.
@@ -55,7 +56,7 @@ func (t *timesheet) note(o *fact.Observation, now time.Time) {
 		afterCall = Fetching
 	case o.Outcome == detector.Heartbeat: // the SDK reads on as soon as the consumer lets it
 		inCall = EmptyReads
-	case !o.Batch.Records:
+	case o.Batch.Records == 0:
 		inCall = EmptyReads
 		afterCall = EmptyReads
 	}

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/codes"
+	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
-	"github.com/kclguard/kclguard/internal/shards/positions"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // Report is a finding about a shard, or about the consumer if Shard is empty.
@@ -20,6 +23,21 @@ type Report struct {
 	Details
 }
 
+// Cause is a call that has failed.
+type Cause struct {
+	Call  detector.Call
+	Class codes.Class
+	Err   error
+}
+
+// Records is a stretch of them, by their sequence numbers. It is zero if none are known.
+type Records struct {
+	First, Last string
+	Arrival     time.Time // of the first
+	// Passed is the last of them that is known to be processed, if any is.
+	Passed string
+}
+
 // Details is what a finding's words are made of.
 type Details struct {
 	Finding Finding
@@ -28,16 +46,18 @@ type Details struct {
 	Lag  time.Duration
 	Pace Pace
 	// Records are those that a hung shard does not get past, and Stack is where its reader waits. That may be nil.
-	Records positions.Records
+	Records Records
 	Stack   *goroutines.Stack
 	// Awaited is set if a child of the shard waits for it.
 	Awaited bool
 	// Restarted is set if a restart has not cured it, and SameName if the new worker has
 	// the old one's name.
 	Restarted, SameName bool
-	// NeverOpened is set if the shard is a child that no worker has opened.
-	NeverOpened bool
-	ExpiresAt   time.Time
+	// NeverOpened is set if no worker has opened the shard, and Leased if this one renews its lease.
+	NeverOpened, Leased bool
+	// OutlastsIterator is set if a batch has taken longer than its iterator lasts.
+	OutlastsIterator bool
+	ExpiresAt        time.Time
 }
 
 // Reports returns the findings, by shard.
@@ -59,17 +79,17 @@ func (r *Rule) Reports(now time.Time) (reports []Report) {
 
 func (r *Rule) describe(s *shard, now time.Time) Report {
 	report := Report{
-		Shard: s.ID(),
+		Shard: s.id,
 		Since: s.since,
 		Details: Details{
 			Finding:     s.finding,
-			Owner:       r.leases.Owner(s.Shard),
-			Awaited:     r.leases.Awaited(s.Shard),
-			Restarted:   r.uncured(s),
-			SameName:    r.uncured(s) && r.leases.HasStoppedWorkersName(s.Shard),
-			NeverOpened: !s.WasOpened(),
+			Owner:       s.item.Owner,
+			Awaited:     s.isAwaited(),
+			Restarted:   r.isUncured(s),
+			SameName:    r.isUncured(s) && r.isWorker(s.stoppedWorker),
+			NeverOpened: !s.wasOpened(),
+			Leased:      s.leased,
 			ExpiresAt:   r.expiry(s, now),
-			Stack:       s.stack,
 		},
 	}
 	if s.finding.Unread() {
@@ -77,22 +97,61 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 	}
 	switch s.finding {
 	case Behind:
-		report.Lag = now.Sub(s.Position()).Round(time.Second)
+		report.Lag = now.Sub(s.oldestUnprocessed()).Round(time.Second)
 		report.Pace = s.timesheet.pace(now)
-		report.Pace.LossPerHour = s.trend.lossPerHour(report.Lag, now)
-	case Hung:
-		report.Records = s.InHand()
+		report.Pace.LossPerHour, report.Pace.LossIsKnown = s.trend.lossPerHour(now)
+	case Hung, Slow:
+		report.Records = s.unfinished()
+		report.Stack = s.stack
 	case Repeated:
-		report.Records = s.Unfinished()
+		report.Records = s.repeated
+		report.Stack = s.stack
+		report.OutlastsIterator = s.perRecord*time.Duration(s.inHand.records) >= timing.IteratorLifetime
+	case Unsaved:
+		report.Records = s.firstUnsaved()
 	default:
 	}
 	return report
 }
 
+// unfinished returns the records that the reader may be at work on.
+func (s *shard) unfinished() Records {
+	b := &s.inHand
+	if b.records == 0 {
+		return Records{}
+	}
+	records := Records{First: b.first.sequenceNumber, Last: b.last.sequenceNumber, Arrival: b.first.arrivedAt()}
+	for _, event := range s.ahead {
+		if fact.IsLater(event.last.sequenceNumber, records.Last) {
+			records.Last = event.last.sequenceNumber
+		}
+	}
+	if passed := s.passed.sequenceNumber; !fact.IsLater(records.First, passed) && fact.IsLater(records.Last, passed) {
+		records.Passed = passed
+	}
+	return records
+}
+
+// firstUnsaved returns the oldest records that lack a checkpoint. Passed is the last checkpoint.
+func (s *shard) firstUnsaved() Records {
+	if len(s.unsaved) == 0 { // it has come since the last tick
+		return Records{}
+	}
+	first := s.unsaved[0].first
+	return Records{First: first.sequenceNumber, Arrival: first.arrivedAt(), Passed: s.checkpoint}
+}
+
+func (r record) arrivedAt() time.Time {
+	if r.arrival == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(r.arrival).UTC()
+}
+
 // AnyUncured reports whether a shard that caused an earlier restart has not been read again.
 func (r *Rule) AnyUncured() bool {
 	for _, s := range r.shards {
-		if r.uncured(s) && !r.leases.Finished(s.Shard) {
+		if r.isUncured(s) && !s.finished {
 			return true
 		}
 	}

@@ -30,7 +30,7 @@ func (r *Rule) Retention() time.Duration {
 // WantsRetention reports whether it is time to ask AWS. Outage is set if a needed call is denied.
 func (r *Rule) WantsRetention(outage bool) bool {
 	unknown := r.cfg.Times.Retention == 0 && !r.retention.asked
-	return unknown && (r.retention.matters || outage && !r.stream.LastRead().IsZero())
+	return unknown && (r.retention.matters || outage && !r.lastRead.IsZero())
 }
 
 // NoteRetention takes AWS's answer, which is zero if it has given none.
@@ -53,7 +53,7 @@ func (r *Rule) noteAge(batch *fact.Batch, now time.Time) {
 }
 
 func (r *Rule) checkRetentionMatters(s *shard, now time.Time) {
-	if !r.retention.matters && now.Sub(s.Position()) > r.cfg.Times.BeforeAnyFinding() && r.follows(s, now) {
+	if !r.retention.matters && now.Sub(s.oldestUnprocessed()) > r.cfg.Times.BeforeAnyFinding() && r.follows(s, now) {
 		r.retention.matters = true
 		r.changed = true
 	}
@@ -61,19 +61,19 @@ func (r *Rule) checkRetentionMatters(s *shard, now time.Time) {
 
 // expiry is zero if it is not known.
 func (r *Rule) expiry(s *shard, now time.Time) time.Time {
-	if s.Position().IsZero() || r.Retention() == 0 {
+	if s.oldestUnprocessed().IsZero() || r.Retention() == 0 {
 		return time.Time{}
 	}
-	return timing.OnTheWall(s.Position(), now).Add(r.Retention()).UTC().Truncate(time.Second)
+	return timing.OnTheWall(s.oldestUnprocessed(), now).Add(r.Retention()).UTC().Truncate(time.Second)
 }
 
 // FirstExpiry returns when the oldest unread record leaves the stream, or zero if that is not known.
 func (r *Rule) FirstExpiry(now time.Time) (first time.Time) {
 	for _, s := range r.shards {
 		// A peer may have taken a shard that the worker had left before it stopped reading.
-		readToTheLast := r.stream.LastRead().Sub(s.LastActive()) <= r.cfg.Times.BetweenReads(s.InBatch())
-		knownUnread := !s.noReader.first.IsZero() || !s.neglected.IsZero()
-		if r.follows(s, now) || (readToTheLast || knownUnread) && !r.leases.Finished(s.Shard) {
+		readToTheLast := r.lastRead.Sub(s.lastActive) <= r.cfg.Times.BetweenReads(s.inBatch)
+		knownUnread := !s.unread.first.IsZero() || !s.skippedSince.IsZero()
+		if r.follows(s, now) || (readToTheLast || knownUnread) && !s.finished {
 			first = timing.Earlier(first, r.expiry(s, now))
 		}
 	}

@@ -1,243 +1,162 @@
 package shards
 
-// This file decides each shard's finding.
-
 import (
 	"time"
 
-	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/timing"
 )
+
+// This file is the symptoms of docs/progress.md, under their numbers and in their order.
 
 // Finding is why a shard does not move.
 type Finding int
 
-// The findings. Hung and Repeated are the symptom hung, and those from Stuck to ReadsNothing are unread.
+// The findings, by their symptom.
 const (
-	Well          Finding = iota
-	Hung                  // its reader has not come back for more
-	Repeated              // it is opened again and again, and gets no further
-	Stuck                 // the worker believes that it owns it, and does not read it
-	NotResumed            // it was stuck, and the new worker has not read it yet
-	NeverFinished         // it is read to its end again and again
-	NoReader              // nobody has its lease, or each attempt to read it fails
-	ReaderGone            // a consumer that has it to itself has stopped reading it, or has never opened it
-	FellSilent            // it has made no call since an error, which the lock-out rule finds
-	ReadsNothing          // a consumer with no leases reads no shard at all
-	Behind                // its lag is too great, and does not shrink
-	Unwatched             // the guard does not see the consumer's calls
+	Well Finding = iota
+
+	// The symptom hung.
+	Hung     // its reader has not come back for more
+	Unsaved  // its reader comes back, and its checkpoint stands still
+	Repeated // it is opened again and again, and gets no further
+
+	// The symptom unread.
+	ReaderGone    // this process should move it, and has no reader for it
+	NeverFinished // it is read to its end again and again
+	Stuck         // the worker believes that it owns it, and does not read it
+	NoReader      // nobody has its lease, or each attempt to read it fails
+	NotResumed    // it was stuck, and the new worker has not read it yet
+	FellSilent    // a loop has made no call since an error, which the lock-out rule finds
+	ReadsNothing  // a loop reads no shard at all
+
+	// The symptom behind.
+	Slow   // its reader is in a long batch, at its usual pace
+	Behind // its lag is too great, and does not shrink
+
+	Unwatched // the guard does not see the consumer's calls
 )
 
 // Hangs reports whether the finding is of a shard whose readers get no further.
-func (f Finding) Hangs() bool { return f == Hung || f == Repeated }
+func (f Finding) Hangs() bool { return f >= Hung && f <= Repeated }
 
 // Unread reports whether the finding is of a shard with no reader.
-func (f Finding) Unread() bool { return f >= Stuck && f <= ReadsNothing }
+func (f Finding) Unread() bool { return f >= ReaderGone && f <= ReadsNothing }
 
-// isOpen reports whether a shard is there to be read.
-func (r *Rule) isOpen(s *shard, now time.Time) bool {
-	due := (s.Known() || s.finding == ReaderGone) && !r.leases.Done(s.Shard) && !r.leases.WaitsForParent(s.Shard)
-	return due || r.leases.Reads(s.Shard, now)
-}
-
-func (r *Rule) updateFinding(s *shard, now time.Time) {
-	finding, since := r.examine(s, now)
-	if finding != s.finding {
-		s.finding = finding
-		s.since = since
-		s.stack = nil
-		r.changed = true
-	}
-	if finding.Hangs() && s.stack == nil && s.Stack() != nil {
-		s.stack = s.Stack()
-		r.changed = true
-	}
-	if finding == Behind && now.Sub(r.worker.toldLagAt) >= timing.FiguresRefresh {
-		r.worker.toldLagAt = now
-		r.changed = true
-	}
-}
-
-// examine advances the shard's clocks, as far as the first finding.
+// examine returns the first rule that holds for the shard, and since when its condition has.
 func (r *Rule) examine(s *shard, now time.Time) (_ Finding, since time.Time) {
-	if r.hung(s, now) {
-		return Hung, s.LastBack()
-	}
-	r.updateUnmarked(s, now)
-	if r.neverFinished(s) {
-		return NeverFinished, s.unmarked.first
-	}
-	if r.repeated(s, now) {
-		return Repeated, s.Tries().First
-	}
-	if lastBack, foundAt := s.Laggard(); foundAt.Sub(lastBack) > r.cfg.Times.Hang() && !r.leases.IsPeers(s.Shard) {
-		return Repeated, lastBack
-	}
-	if !r.isOpen(s, now) && !r.readerGone(s, now) {
-		s.clocks = clocks{}
+	switch {
+	case r.getsNoFurther(s, now):
+		return r.whyNoFurther(s), s.repeats.first
+	case r.standsStill(s, now):
+		return r.whyStill(s, now), r.stillSince(s)
+	case r.checkpointStandsStill(s, now):
+		return Unsaved, s.owedSince
+	case !r.isOpen(s, now):
+		return Well, now
+	case r.isStuck(s, now):
+		return Stuck, s.skippedSince
+	case r.hasNoReader(s, now):
+		return NoReader, s.unread.first
+	case r.isUncured(s):
+		return NotResumed, r.worker.began
+	case r.worker.readsNothing:
+		return ReadsNothing, r.idleSince()
+	case r.isBehind(s, now):
+		return Behind, s.trend.began
+	default:
 		return Well, now
 	}
-	r.updateNeglect(s, now)
-	if r.stuck(s, now) {
-		return Stuck, s.neglected
-	}
-	r.updateNoReader(s, now)
-	if r.hasNoReader(s, now) {
-		return NoReader, s.noReader.first
-	}
-	if r.uncured(s) {
-		return NotResumed, r.worker.began
-	}
-	if r.worker.readsNothing {
-		return ReadsNothing, r.idleSince()
-	}
-	if r.readerGone(s, now) {
-		return ReaderGone, s.DueSince()
-	}
-	r.updateTrend(s, now)
-	if r.behind(s, now) {
-		return Behind, s.trend.began
-	}
-	return Well, now
 }
 
-// triesToRepeat leaves room for a worker that has been restarted, and meets the same batch again.
-const triesToRepeat = 3
+// repeatsToReport leaves room for a worker that has been restarted, and meets the same batch again.
+const repeatsToReport = 2
 
-func (r *Rule) repeated(s *shard, now time.Time) bool {
-	tries, hang := s.Tries(), r.cfg.Times.Hang()
-	recent := now.Sub(tries.Last) <= r.cfg.Times.NextTry(r.leases.NeverShares())
-	goesOn := recent && !r.leases.IsPeers(s.Shard) && !r.leases.MarkedFinished(s.Shard)
-	return tries.Count >= triesToRepeat && !tries.First.IsZero() && now.Sub(tries.First) > hang && goesOn
-}
-
-func (r *Rule) hung(s *shard, now time.Time) bool {
-	return now.Sub(s.LastBack()) > r.cfg.Times.Hang() && r.leases.MustComeBack(s.Shard, now)
-}
-
-// skipped reports whether the worker believes that it owns a shard which it does not read.
-func (r *Rule) skipped(s *shard, now time.Time) bool {
-	return r.leases.BelievesItOwns(s.Shard) && !r.leases.Reads(s.Shard, now) && r.isOpen(s, now)
-}
-
-func (r *Rule) updateNeglect(s *shard, now time.Time) {
-	switch {
-	case !r.skipped(s, now) || r.leases.PeerHas(s.Shard):
-		s.neglected = time.Time{}
-	case s.neglected.IsZero() || r.leases.LastCall(s.Shard).After(s.neglected):
-		s.neglected = now
-	}
-}
-
-// stuckFrom returns when a shard that the worker skips has been skipped for long enough to be stuck.
-func (r *Rule) stuckFrom(s *shard) time.Time { return s.neglected.Add(r.cfg.Times.ResetGap()) }
-
-func (r *Rule) stuck(s *shard, now time.Time) bool {
-	due := r.stuckFrom(s)
-	if s.neglected.IsZero() || !now.After(due) {
+// getsNoFurther is rule 1: the shard is opened again and again, each time no later than before.
+func (r *Rule) getsNoFurther(s *shard, now time.Time) bool {
+	if s.repeats.count < repeatsToReport || now.Sub(s.repeats.first) <= r.cfg.Times.MaxBatchTime {
 		return false
 	}
-	// A probe of the lease may show that a peer has it, but of very many shards a
-	// guard cannot probe all in time.
-	probed := r.leases.LastProbe(s.Shard).After(due)
-	probeOverdue := now.Sub(due) > r.cfg.Times.Threshold
-	return !r.cfg.ProbeLeases || probed || probeOverdue
+	goesOn := s.isDue() || now.Sub(s.lastActive) <= r.cfg.Times.Lasting()
+	isPassed := s.isMarkedFinished() || s.readToEnd && s.anyChild((*shard).isRead)
+	return goesOn && !isPassed
 }
 
-// updateUnmarked forgets the ends of a shard once it has been marked finished after all.
-func (r *Rule) updateUnmarked(s *shard, now time.Time) {
-	if s.unmarked.first.IsZero() {
-		return
+func (r *Rule) whyNoFurther(s *shard) Finding {
+	if s.readToEnd && r.isKCL() {
+		return NeverFinished
 	}
-	marked := r.leases.Finished(s.Shard) || !s.Known()
-	if r.leases.MarksOutOfSight() {
-		childWaits := s.AnyChild(func(child *positions.Shard) bool { return !child.LastRead().After(s.unmarked.first) })
-		marked = !childWaits || now.Sub(s.unmarked.last) > r.cfg.Times.SignLifetime(r.openShards)
-	}
-	if marked {
-		s.unmarked = span{}
-	}
+	return Repeated
 }
 
-func (r *Rule) neverFinished(s *shard) bool { return s.unmarked.length() >= r.cfg.Times.ResetGap() }
+// standsStill is rule 2: this process should move the shard, and has shown no sign of that for MaxBatchTime.
+func (r *Rule) standsStill(s *shard, now time.Time) bool {
+	return s.isDue() && now.Sub(r.stillSince(s)) > r.cfg.Times.MaxBatchTime
+}
 
-func (r *Rule) updateNoReader(s *shard, now time.Time) {
-	signs, reads, times := &s.noReader, r.stream.Reads(), r.cfg.Times
-	if signs.first.IsZero() {
-		return
-	}
-	readFails := s.cause != nil && s.cause.Call.Service == detector.Kinesis
-	if readFails && reads.Last.Before(signs.first) { // then the next shard's failure speaks for this one too
-		signs.last = timing.Later(signs.last, reads.LastFailed)
-	}
-	rampingUp := !readFails && now.Sub(r.worker.grewAt) < times.Lasting()
-	lifetime := times.SignLifetime(r.openShards)
-	if r.leases.AreOutOfSight() { // so nothing would show that a peer has taken the shard
-		lifetime = times.Lasting()
-	}
+func (r *Rule) stillSince(s *shard) time.Time {
 	switch {
-	case now.Sub(signs.last) > lifetime && s.neglected.IsZero(): // the worker makes no call for a shard that it skips
-		*signs = span{}
-	case signs.known.IsZero() && signs.length() >= times.Lasting() && !rampingUp:
-		signs.known = now
+	case r.holds(s):
+		return s.lastBack
+	case s.reading: // a read that cannot be traced may be of any shard
+		return timing.Later(s.lastBack, r.worker.lastUntraced)
+	default:
+		return timing.Later(timing.Later(s.dueSince, s.lastOfItsLine()), r.worker.lastUntraced)
 	}
 }
 
-// hasNoReader waits a little, since the last sign may be the worker's look at the lease, just before it takes it.
+// whyStill goes by where the reader is.
+func (r *Rule) whyStill(s *shard, now time.Time) Finding {
+	switch {
+	case !s.reading:
+		return ReaderGone
+	case !s.keepsItsPace(now):
+		return Hung
+	case r.isBehind(s, now):
+		return Behind
+	default:
+		return Slow
+	}
+}
+
+// checkpointStandsStill is rule 3: the reader comes back for more, but the checkpoint that it owes does not come.
+func (r *Rule) checkpointStandsStill(s *shard, now time.Time) bool {
+	if !s.isDue() || !s.owesCheckpoint() {
+		return false
+	}
+	return now.Sub(s.owedSince) > max(r.cfg.Times.MaxBatchTime, r.habitOn(s).pace)
+}
+
+// isStuck is rule 4: the Go KCL has skipped a shard for a reset gap, since it believes that it owns it.
+func (r *Rule) isStuck(s *shard, now time.Time) bool {
+	if s.skippedSince.IsZero() || !now.After(r.stuckFrom(s)) {
+		return false
+	}
+	// A probe of the lease may show that a peer has it, but of very many shards a guard cannot probe all in time.
+	probed := s.probedAt.After(r.stuckFrom(s))
+	probeIsOverdue := now.Sub(r.stuckFrom(s)) > r.cfg.Times.Threshold
+	return !r.cfg.ProbeLeases || probed || probeIsOverdue
+}
+
+func (r *Rule) stuckFrom(s *shard) time.Time { return s.skippedSince.Add(r.cfg.Times.ResetGap()) }
+
+// hasNoReader is rule 5: for a reset gap, every call about the shard has shown that nobody reads it. It waits
+// a little, since the last of them may be the worker's look at the lease, just before it takes it.
 func (r *Rule) hasNoReader(s *shard, now time.Time) bool {
-	return !s.noReader.known.IsZero() && now.Sub(s.noReader.known) > r.cfg.Times.TimeToTake()
+	return !s.knownUnread.IsZero() && now.Sub(s.knownUnread) > r.cfg.Times.TimeToTake()
 }
 
-func (r *Rule) readerGone(s *shard, now time.Time) bool {
-	due := s.DueSince()
-	if due.IsZero() || now.Sub(due) <= r.cfg.Times.Idle() || r.leases.Reads(s.Shard, now) {
-		return false
-	}
-	leftForChildren := s.AnyChild((*positions.Shard).WasOpened)
-	toBeRead := !r.leases.Finished(s.Shard) && !leftForChildren && !r.leases.WaitsForParent(s.Shard)
-	return toBeRead && r.leases.NobodyElseReads(s.Shard, due, now)
-}
+// isUncured is rule 6: an earlier worker was stopped for the shard, in vain so far.
+func (r *Rule) isUncured(s *shard) bool { return s.stoppedWorker != "" && !s.causesStop }
 
+// readsNothing is rule 7: a loop has read no shard at all for MaxBatchTime, and is no standby.
 func (r *Rule) readsNothing(now time.Time) bool {
-	since := timing.Later(r.idleSince(), r.leases.LastStandby(now))
-	return r.leases.TakesNoLeases() && r.watch.sawStream && now.Sub(since) > r.cfg.Times.Idle()
-}
-
-func (r *Rule) idleSince() time.Time {
-	reads := r.stream.Reads()
-	return timing.Later(r.worker.began, timing.Later(reads.Last, reads.LastMove))
-}
-
-// follows reports whether the shard's position is still what this process has seen of it.
-func (r *Rule) follows(s *shard, now time.Time) bool {
-	switch {
-	case s.Position().IsZero():
+	if !r.cfg.Profile.NoLeases || !r.watch.sawStream || r.consumer.standsBy {
 		return false
-	case s.finding != Well && s.finding != Behind:
-		return true
-	case r.leases.Finished(s.Shard):
-		return false
-	case r.leases.Reads(s.Shard, now):
-		return true
-	case r.leases.MayBeInBatch(s.Shard):
-		return now.Sub(s.LastBack()) <= r.cfg.Times.Hang()
-	default: // between two readers
-		return now.Sub(s.LastActive()) <= r.cfg.Times.ResetGap()
 	}
+	return now.Sub(timing.Later(r.idleSince(), r.consumer.lastShared)) > r.cfg.Times.MaxBatchTime
 }
 
-func (r *Rule) updateTrend(s *shard, now time.Time) {
-	switch {
-	case r.follows(s, now):
-		atBest := now.Sub(s.AfterBatch())
-		if s.InBatch() {
-			s.trend.noteBatch(atBest, now, r.cfg.Times)
-		}
-		s.trend.update(atBest, now, r.cfg.Times)
-	case !s.Position().IsZero() && r.leases.NobodyHasMoved(s.Shard): // an outage is no trend
-		s.trend = trend{}
-	}
-}
+func (r *Rule) idleSince() time.Time { return timing.Later(r.worker.began, r.worker.lastMove) }
 
-func (r *Rule) behind(s *shard, now time.Time) bool { return s.trend.behind && r.follows(s, now) }
+// isBehind is rule 8: the shard moves, but its lag is above MaxLag and makes no new low.
+func (r *Rule) isBehind(s *shard, now time.Time) bool { return s.trend.behind && r.follows(s, now) }

@@ -21,7 +21,7 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 			reason = first(reason, s)
 		}
 	}
-	if reason == nil || r.stopMayNotEnd(reason) {
+	if reason == nil || r.stopMayNotEnd(reason, now) {
 		return nil
 	}
 	report := r.describe(reason, now)
@@ -30,12 +30,11 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 
 // stopMayNotEnd reports whether another shard would hold up a stop for the stuck one. A stop waits for
 // every batch. So each that was in hand as the shard became stuck must first show that it does not hang.
-func (r *Rule) stopMayNotEnd(stuck *shard) bool {
+func (r *Rule) stopMayNotEnd(stuck *shard, now time.Time) bool {
 	becameStuck := r.stuckFrom(stuck)
 	for _, s := range r.shards {
-		unproven := r.leases.HasBatchInHand(s.Shard) && s.LastBack().Before(becameStuck)
-		earlierReader, _ := s.Laggard()
-		if unproven || s.finding == Hung || !earlierReader.IsZero() {
+		unproven := s.inBatch && s.lastBack.Before(becameStuck)
+		if unproven || s.overtaken || r.standsStill(s, now) && s.reading {
 			return true
 		}
 	}
@@ -45,25 +44,22 @@ func (r *Rule) stopMayNotEnd(stuck *shard) bool {
 // restartMayCure saves the one restart that a stuck shard gets until a probe has just shown that no
 // peer has the shard.
 func (r *Rule) restartMayCure(s *shard, now time.Time) bool {
-	justSeen := now.Sub(r.leases.LastSeen(s.Shard)) <= r.cfg.Times.FreshLease()
-	return !r.leases.CausedStop(s.Shard) && (justSeen || !r.cfg.ProbeLeases)
+	justSeen := now.Sub(s.seenAt) <= r.cfg.Times.FreshLease()
+	return s.stoppedWorker == "" && (justSeen || !r.cfg.ProbeLeases)
 }
 
 // NoteStop counts the restart that follows against every shard which the worker skips.
 func (r *Rule) NoteStop() {
 	for _, s := range r.shards {
-		if !s.neglected.IsZero() && !r.leases.CausedStop(s.Shard) {
-			r.leases.NoteStop(s.Shard)
-			s.causedStop = true
+		if !s.skippedSince.IsZero() && s.stoppedWorker == "" {
+			s.stoppedWorker = r.worker.name
+			s.causesStop = true
 		}
 	}
 }
 
-// uncured reports whether an earlier worker was stopped for the shard, in vain so far.
-func (r *Rule) uncured(s *shard) bool { return r.leases.CausedStop(s.Shard) && !s.causedStop }
-
 func (r *Rule) planProbe(s *shard, now time.Time) {
-	if !r.cfg.ProbeLeases || !r.leases.InSight() {
+	if !r.cfg.ProbeLeases || !r.seesLeases() {
 		return
 	}
 	if due := r.probeIsDue(s, now); due != s.toProbe {
@@ -74,13 +70,13 @@ func (r *Rule) planProbe(s *shard, now time.Time) {
 
 // probeIsDue is for the lease of a shard that the worker does not look at any more.
 func (r *Rule) probeIsDue(s *shard, now time.Time) bool {
-	lastProbe := r.leases.LastProbe(s.Shard)
-	stale := now.Sub(timing.Later(lastProbe, r.leases.LastSeen(s.Shard))) > r.cfg.Times.Threshold
+	lastProbe := s.probedAt
+	stale := now.Sub(timing.Later(lastProbe, s.seenAt)) > r.cfg.Times.Threshold
 	switch {
-	case !s.neglected.IsZero():
+	case !s.skippedSince.IsZero():
 		return now.After(r.stuckFrom(s)) && now.Sub(lastProbe) > timing.LeaseProbeInterval
-	case r.skipped(s, now): // a peer has it, and may die
-		return stale && r.leases.HasTimeout(s.Shard)
+	case r.isSkipped(s, now): // a peer has it, and may die
+		return stale && s.item.Timeout != ""
 	default:
 		return stale && s.finding.Unread()
 	}
@@ -95,10 +91,10 @@ func (r *Rule) LeasesToProbe() (ids []string) {
 		}
 	}
 	slices.SortFunc(due, func(a, b *shard) int {
-		return cmp.Or(r.leases.LastProbe(a.Shard).Compare(r.leases.LastProbe(b.Shard)), cmp.Compare(a.ID(), b.ID()))
+		return cmp.Or(a.probedAt.Compare(b.probedAt), cmp.Compare(a.id, b.id))
 	})
 	for _, s := range due {
-		ids = append(ids, s.ID())
+		ids = append(ids, s.id)
 	}
 	return ids
 }

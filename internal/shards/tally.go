@@ -13,11 +13,11 @@ import (
 // Progress returns how far the consumer is getting. Once a worker is no longer at work, no shard
 // counts as being read.
 func (r *Rule) Progress(atWork bool, now time.Time) health.Progress {
-	f := health.Progress{LastRead: r.stream.LastRead(), LastCheckpoint: r.stream.LastCheckpoint()}
+	f := health.Progress{LastRead: r.lastRead, LastCheckpoint: r.lastCheckpoint}
 	greatestLag, lagKnown := time.Duration(0), false
 	for _, s := range r.shards {
 		state := r.stateOf(s, atWork, now)
-		if s.Listed() {
+		if s.isListed() {
 			f.ShardsListed++
 		}
 		if r.isOpen(s, now) {
@@ -33,7 +33,7 @@ func (r *Rule) Progress(atWork bool, now time.Time) health.Progress {
 			f.ShardsStuck++
 		}
 		if state == health.ShardReading || s.finding == Hung {
-			f.OldestRead = timing.Earlier(f.OldestRead, cmp.Or(s.LastRead(), s.LastBack()))
+			f.OldestRead = timing.Earlier(f.OldestRead, cmp.Or(s.lastRead, s.lastBack))
 		}
 		if lag, known := r.lagOf(s, atWork, now); known {
 			greatestLag = max(greatestLag, lag)
@@ -49,7 +49,7 @@ func (r *Rule) Progress(atWork bool, now time.Time) health.Progress {
 // lagOf returns the age of the shard's position.
 func (r *Rule) lagOf(s *shard, atWork bool, now time.Time) (_ time.Duration, known bool) {
 	known = (atWork || s.finding != Well) && r.follows(s, now)
-	return max(now.Sub(s.Position()), 0).Truncate(time.Second), known
+	return max(now.Sub(s.oldestUnprocessed()), 0).Truncate(time.Second), known
 }
 
 func seconds(d time.Duration) *float64 {
@@ -61,11 +61,11 @@ func (r *Rule) stateOf(s *shard, atWork bool, now time.Time) health.ShardState {
 	switch {
 	case s.finding.Unread():
 		return health.ShardUnread
-	case atWork && (r.leases.Reads(s.Shard, now) || s.finding == Hung):
+	case atWork && (r.hasReader(s, now) || s.finding == Hung):
 		return health.ShardReading
-	case r.leases.WaitsForParent(s.Shard):
+	case r.waitsForParent(s):
 		return health.ShardWaiting
-	case r.leases.PeerHas(s.Shard):
+	case r.peerHas(s):
 		return health.ShardPeer
 	default:
 		return health.ShardUnknown
@@ -85,18 +85,16 @@ type Row struct {
 func (r *Rule) Rows(atWork bool, now time.Time) (rows []Row) {
 	for _, s := range r.shards {
 		state := r.stateOf(s, atWork, now)
-		if s.finding == Well && !r.leases.MustComeBack(s.Shard, now) && (r.leases.Done(s.Shard) || !s.Known() && state != health.ShardReading) {
+		if s.finding == Well && !s.isDue() && (r.isDone(s) || !s.isListed() && state != health.ShardReading) {
 			continue
 		}
-		row := Row{Shard: s.ID(), Owner: r.leases.Owner(s.Shard), State: state, LastRead: s.LastRead()}
+		row := Row{Shard: s.id, Owner: s.item.Owner, State: state, LastRead: s.lastRead}
 		if lag, known := r.lagOf(s, atWork, now); known {
 			row.LagSeconds = seconds(lag)
 		}
-		if s.finding.Hangs() || r.leases.MustComeBack(s.Shard, now) {
-			row.Stack = s.Stack()
-		}
-		if r.leases.SeesCheckpoints() && state != health.ShardPeer {
-			row.UnsavedSince = s.UnsavedSince()
+		row.Stack = s.stack
+		if r.seesCheckpoints() && state != health.ShardPeer {
+			row.UnsavedSince = s.unsavedSince
 		}
 		rows = append(rows, row)
 	}
@@ -114,7 +112,7 @@ type Mark struct {
 // Marks returns those of the shards that a worker has opened, by ID.
 func (r *Rule) Marks(atWork bool, now time.Time) (marks []Mark) {
 	for _, s := range r.shards {
-		if s.WasOpened() {
+		if s.wasOpened() {
 			marks = append(marks, r.markOf(s, atWork, now))
 		}
 	}
@@ -123,15 +121,14 @@ func (r *Rule) Marks(atWork bool, now time.Time) (marks []Mark) {
 }
 
 func (r *Rule) markOf(s *shard, atWork bool, now time.Time) Mark {
-	owesARead := r.leases.MustComeBack(s.Shard, now)
-	if r.leases.Finished(s.Shard) && !owesARead {
-		return Mark{Shard: s.ID(), Finished: true}
+	if s.finished && !s.isDue() {
+		return Mark{Shard: s.id, Finished: true}
 	}
-	mark := Mark{Shard: s.ID(), Reading: r.stateOf(s, atWork, now) == health.ShardReading || atWork && owesARead && s.ReaderMayWork()}
-	if at := s.Position(); !at.IsZero() {
+	mark := Mark{Shard: s.id, Reading: r.stateOf(s, atWork, now) == health.ShardReading}
+	if at := s.oldestUnprocessed(); !at.IsZero() {
 		mark.Position = timing.OnTheWall(at, now)
 	}
-	if at := s.MovedAt(); !at.IsZero() {
+	if at := s.movedAt; !at.IsZero() {
 		mark.MovedAt = timing.OnTheWall(at, now)
 	}
 	return mark

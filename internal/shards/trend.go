@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
@@ -37,7 +38,7 @@ type low struct {
 }
 
 // note takes in the position at a read.
-func (t *trend) note(position, now time.Time, times timing.Settings) {
+func (t *trend) note(position, now time.Time, times *timing.Settings) {
 	lag, away := now.Sub(position), now.Sub(t.readAt)
 	moved := position.Sub(t.position)
 	switch {
@@ -48,7 +49,7 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 		*t = trend{}
 		t.add(lag, now)
 	default:
-		if moved < -timing.ClockSkew || len(t.lows) == 0 && away > times.Hang() { // a replay or an outage is one step, and no trend
+		if moved < -timing.ClockSkew || len(t.lows) == 0 && away > times.MaxBatchTime { // a replay or an outage is one step, and no trend
 			t.wasCaughtUp = false
 		}
 		if len(t.lows) > 0 && moved > 2*away {
@@ -60,10 +61,11 @@ func (t *trend) note(position, now time.Time, times timing.Settings) {
 	t.position = position
 }
 
-// noteBatch begins a trend in one long batch, which has no read to begin it.
-func (t *trend) noteBatch(atBest time.Duration, now time.Time, times timing.Settings) {
-	if len(t.lows) == 0 && atBest > times.MaxLag && now.Sub(t.readAt) > times.Hang() {
-		t.add(atBest, now)
+// noteBatch begins a trend in one long batch, which has no read to begin it. Its first low is the last read's.
+func (t *trend) noteBatch(atBest time.Duration, now time.Time, times *timing.Settings) {
+	if len(t.lows) == 0 && atBest > times.MaxLag && now.Sub(t.readAt) > times.MaxBatchTime && !t.readAt.IsZero() {
+		t.began = now
+		t.lows = append(t.lows, low{began: t.readAt, at: t.readAt, lag: t.readAt.Sub(t.position)})
 	}
 }
 
@@ -105,7 +107,7 @@ func (t *trend) lowest(now time.Time) (before low, lately time.Duration) {
 
 // update decides whether the shard is behind. AtBest is the lag that it would have if the batch in
 // hand ended now.
-func (t *trend) update(atBest time.Duration, now time.Time, times timing.Settings) {
+func (t *trend) update(atBest time.Duration, now time.Time, times *timing.Settings) {
 	if len(t.lows) == 0 {
 		return
 	}
@@ -129,17 +131,53 @@ func (t *trend) update(atBest time.Duration, now time.Time, times timing.Setting
 	}
 }
 
-// lossPerHour returns how fast the lag grows, from the low before the latest span to the last low.
-// In a single long batch it goes by the present lag.
-func (t *trend) lossPerHour(lag time.Duration, now time.Time) time.Duration {
+// lossPerHour returns how fast the lag grows, from the low before the latest span to the last low. The
+// present lag would mislead, since it rises by an hour an hour during any batch.
+func (t *trend) lossPerHour(now time.Time) (_ time.Duration, known bool) {
 	if len(t.lows) == 0 { // it has caught up since the last tick
-		return 0
+		return 0, false
 	}
-	before, _ := t.lowest(now)
 	last := t.lows[len(t.lows)-1]
+	before, _ := t.lowest(timing.Earlier(now, last.at))
 	if last.at.Sub(before.at) < time.Minute {
-		last = low{at: now, lag: lag}
+		return 0, false
 	}
-	hours := max(last.at.Sub(before.at), time.Minute).Hours()
-	return time.Duration(float64(max(last.lag-before.lag, 0)) / hours).Round(time.Minute)
+	hours := last.at.Sub(before.at).Hours()
+	return time.Duration(float64(max(last.lag-before.lag, 0)) / hours).Round(time.Minute), true
+}
+
+// noteLag is called once a read is taken in.
+func (r *Rule) noteLag(s *shard, o *fact.Observation, now time.Time) {
+	position := s.oldestUnprocessed()
+	if position.IsZero() {
+		return
+	}
+	s.trend.note(position, now, &r.cfg.Times)
+	if now.Sub(position) <= r.cfg.Times.MaxLag {
+		s.timesheet = timesheet{}
+	}
+	s.timesheet.note(o, now)
+}
+
+func (r *Rule) updateTrend(s *shard, now time.Time) {
+	if !r.follows(s, now) {
+		if r.hasStoodUnread(s) { // an outage is no trend
+			s.trend = trend{}
+		}
+		return
+	}
+	atBest := now.Sub(s.afterBatch())
+	if s.owesCheckpoint() {
+		atBest = now.Sub(s.oldestUnprocessed())
+	}
+	if s.inBatch {
+		s.trend.noteBatch(atBest, now, &r.cfg.Times)
+	}
+	s.trend.update(atBest, now, &r.cfg.Times)
+}
+
+// hasStoodUnread reports whether it is known that no peer has moved a shard which this worker does not read.
+func (r *Rule) hasStoodUnread(s *shard) bool {
+	noPeerLately := s.lastActive.Sub(s.peerTimeouts.last) > r.cfg.Times.Lasting()
+	return !s.leftToPeer && (r.isAlone() || r.seesLeases() && noPeerLately)
 }

@@ -6,8 +6,6 @@ import (
 
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/shards/leases"
-	"github.com/kclguard/kclguard/internal/shards/positions"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
@@ -17,7 +15,8 @@ type Warning int
 // The warnings.
 const (
 	SkippedRecords      Warning = iota + 1 // a shard was opened ahead of its position
-	ReplayedRecords                        // or far behind it
+	ExpiredRecords                         // its position had left the stream
+	ReplayedRecords                        // it was opened far behind its position
 	CheckpointWentBack                     // a checkpoint was saved over a later one
 	ReadTwice                              // this process has two readers of a shard
 	SharedWorkerID                         // another process renews a lease under this worker's name
@@ -29,6 +28,9 @@ const (
 	NoTableCalls                           // no call to the lease table was seen
 )
 
+// IsGap reports whether the warning is of records that the consumer has never got.
+func (w Warning) IsGap() bool { return w == SkippedRecords || w == ExpiredRecords }
+
 // Notice is a warning to be logged.
 type Notice struct {
 	Warning Warning
@@ -39,93 +41,77 @@ type Notice struct {
 	Waiting int
 }
 
-// timesToWarn keeps one pause of the process, or one hand-over, from counting as a habit.
-const timesToWarn = 3
-
-// habit counts something that happens again and again.
-type habit struct {
+// recurrence counts the times that something has happened.
+type recurrence struct {
 	count int
 	span
 }
 
-// recurs notes one more time, and reports whether that makes it a habit.
-func (h *habit) recurs(now time.Time) bool {
-	if now.Sub(h.last) > timing.HabitGap {
-		*h = habit{}
-	}
-	h.count++
-	h.note(now)
-	return h.count >= timesToWarn
+func (c *recurrence) add(now time.Time) {
+	c.count++
+	c.note(now)
 }
 
-// checkCall gives the warnings that one call can.
-func (r *Rule) checkCall(s *shard, o *fact.Observation, change leases.Change, news positions.News, now time.Time) {
-	if gap := news.Skipped; gap.Happened && !change.OpenedBeside && (!gap.UnlessShared || r.leases.NeverShares()) {
-		r.warn(s, Notice{Warning: SkippedRecords, From: gap.From, Until: gap.Until})
+// timesToWarn keeps one pause of the process, or one hand-over, from getting a warning.
+const timesToWarn = 3
+
+// warnIfItRecurs is for a sign that means something only if it comes again and again.
+func (r *Rule) warnIfItRecurs(s *shard, warning Warning, now time.Time) {
+	signs := &s.warningOf(warning).signs
+	if now.Sub(signs.last) > timing.RecurrenceGap {
+		*signs = recurrence{}
 	}
-	for _, gap := range news.SkippedBefore {
-		r.warn(r.shards[gap.Child], Notice{Warning: SkippedRecords, From: gap.From, Until: gap.Until})
-	}
-	if replay := news.Replayed; replay.Happened {
-		r.warn(s, Notice{Warning: ReplayedRecords, From: replay.From, Until: replay.Until})
-	}
-	if news.ReadTwice {
-		r.noteReadTwice(s.Shard, now)
-	}
-	if change.Twin && s.twins.recurs(now) {
-		r.warn(s, Notice{Warning: SharedWorkerID, From: s.twins.first, Until: now})
-	}
-	takenOver := o.Class.Code == api.InUse && s.Subscriptions() > 0
-	if takenOver && s.takeovers.recurs(now) {
-		r.warn(s, Notice{Warning: TakenOver, From: s.takeovers.first, Until: now})
+	signs.add(now)
+	if signs.count >= timesToWarn {
+		r.warn(s, Notice{Warning: warning, From: signs.first, Until: now})
 	}
 }
 
-// noteReadTwice notes that the shard has two readers in this process.
-func (r *Rule) noteReadTwice(about *positions.Shard, now time.Time) {
-	r.warn(r.shards[about], Notice{Warning: ReadTwice, From: now})
+func (r *Rule) warnOfSecondReader(s *shard, now time.Time) {
+	if !s.readTwice {
+		s.readTwice = true
+		r.warn(s, Notice{Warning: ReadTwice, From: now})
+	}
 }
 
-// noteCheckpointWentBack notes that a checkpoint was saved over a later one.
-func (r *Rule) noteCheckpointWentBack(about *positions.Shard) {
-	r.warn(r.shards[about], Notice{Warning: CheckpointWentBack, Until: about.AfterBatch()})
+// checkTakeover is for a read that has failed.
+func (r *Rule) checkTakeover(s *shard, o *fact.Observation, now time.Time) {
+	if o.Class.Code == api.InUse && s.subscriptions > 0 {
+		r.warnIfItRecurs(s, TakenOver, now)
+	}
 }
 
+// checkLapse is called as the worker renews or releases a lease.
 func (r *Rule) checkLapse(s *shard, now time.Time) {
-	until, known := r.leases.HeldUntil(s.Shard)
-	counted := s.lapses > 0 && until.Equal(s.lapsedAt)
-	if !known || counted || now.Sub(until) <= timing.LateRenewal {
-		return
-	}
-	s.lapses++
-	s.lapsedAt = until
-	if s.lapses >= timesToWarn {
-		r.warn(s, Notice{Warning: LeaseLapses})
+	lasts := r.consumer.leaseTime
+	if r.holds(s) && lasts > 0 && now.Sub(s.renewedAt) > lasts+timing.LateRenewal {
+		r.warnIfItRecurs(s, LeaseLapses, now)
 	}
 }
 
-// checkUnsaved is for a shard that is being read.
+// seesCheckpoints reports whether the guard would see the worker save one.
+func (r *Rule) seesCheckpoints() bool { return r.seesLeases() || r.consumer.savesCheckpoints }
+
 func (r *Rule) checkUnsaved(s *shard, now time.Time) {
-	since := s.UnsavedSince()
-	if since.IsZero() || since.Equal(s.unsavedTold) {
+	since := s.unsavedSince
+	if since.IsZero() || now.Sub(since) <= timing.Unsaved || !r.seesCheckpoints() || !r.hasReader(s, now) {
 		return
 	}
-	if now.Sub(since) > timing.Unsaved && r.leases.SeesCheckpoints() {
-		s.unsavedTold = since
+	if signs := &s.warningOf(UnsavedRecords).signs; signs.last.Before(since) { // once for these records
+		signs.add(now)
 		r.warn(s, Notice{Warning: UnsavedRecords, From: since, Until: now})
 	}
 }
 
-// checkStart is told how many open shards have had no reader yet, as far as the worker knows, and the first of them.
-func (r *Rule) checkStart(waiting int, first *shard, now time.Time) {
-	w, times := &r.worker, r.cfg.Times
-	wait := time.Duration(waiting) * times.Sync()
+func (r *Rule) checkStart(now time.Time) {
+	w, times := &r.worker, &r.cfg.Times
+	wait := time.Duration(w.census.waiting) * times.Sync()
 	// A worker of a fleet soon stops, at its limit or because its peers have the rest.
 	keepsTaking := r.taking.length() >= timing.SlowStart && now.Sub(r.taking.last) < times.Sync()
-	if keepsTaking && wait > timing.SlowStart && !w.toldSlowStart && !r.leases.TakesNoLeases() {
+	if keepsTaking && wait > timing.SlowStart && !w.toldSlowStart && r.isKCL() {
 		w.toldSlowStart = true
 		r.warnings[SlowStart]++
-		r.notify(Notice{Warning: SlowStart, Shard: first.ID(), From: now, Until: now.Add(wait), Waiting: waiting})
+		r.notify(Notice{Warning: SlowStart, Shard: w.census.firstWaiting.id, From: now, Until: now.Add(wait), Waiting: w.census.waiting})
 	}
 }
 
@@ -137,17 +123,31 @@ func (r *Rule) noteTaking(now time.Time) {
 	r.taking.note(now)
 }
 
-// warn counts each time, and tells once for each shard.
+// warningState is what a shard remembers of one warning.
+type warningState struct {
+	signs recurrence
+	told  bool
+}
+
+func (s *shard) warningOf(warning Warning) *warningState {
+	if s.warned == nil {
+		s.warned = map[Warning]*warningState{}
+	}
+	if s.warned[warning] == nil {
+		s.warned[warning] = &warningState{}
+	}
+	return s.warned[warning]
+}
+
+// warn counts each time. It tells of every gap, and of anything else once for each shard.
 func (r *Rule) warn(s *shard, n Notice) {
 	r.warnings[n.Warning]++
-	if s.warned[n.Warning] {
+	state := s.warningOf(n.Warning)
+	if state.told && !n.Warning.IsGap() {
 		return
 	}
-	if s.warned == nil {
-		s.warned = map[Warning]bool{}
-	}
-	s.warned[n.Warning] = true
-	n.Shard = s.ID()
+	state.told = true
+	n.Shard = s.id
 	r.notify(n)
 }
 

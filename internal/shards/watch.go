@@ -60,7 +60,7 @@ func (r *Rule) Sight(o *fact.Observation, needed bool, now time.Time) {
 		w.sawStream = w.sawStream || needed || o.Call.IsStreamRead()
 	case o.Call.IsStreamRead():
 		r.sightOtherStream(o.Call.Name)
-	case !r.leases.SawTable() && o.Lease.Owner != "":
+	case !r.consumer.callsTable && o.Lease.Owner != "":
 		w.otherLeases = withName(w.otherLeases, o.Call.Name)
 	}
 }
@@ -87,9 +87,9 @@ func withName(names []string, name string) []string {
 func (r *Rule) updateWatch(tableFails bool, now time.Time) {
 	w := &r.watch
 	named := r.cfg.Scope.NamesLeaseTable()
-	w.missesTable = !r.leases.SawTable() && (r.cfg.NeedsTable || named)
+	w.missesTable = !r.consumer.callsTable && (r.cfg.NeedsTable || named)
 
-	if r.leases.IsDeclaredStandby() || tableFails {
+	if r.consumer.standsBy || tableFails {
 		w.quietSince = now
 	}
 	callsExpected := w.expected || w.sawStream || w.otherStreams != nil || w.otherLeases != nil

@@ -20,16 +20,35 @@ const (
 )
 
 func (s subject) behind() words {
-	loss := "The lag stays about the same."
-	if minutes := s.Pace.LossPerHour.Minutes(); minutes >= 2 {
-		loss = fmt.Sprintf("The lag grows by about %.0f minutes an hour.", minutes)
-	}
 	use, remedy := explainPace(s.Pace)
 	return words{
 		symptom: health.Behind,
 		brief:   s.shard + " is behind, and is not catching up",
-		message: fmt.Sprintf("%s is %v behind, and is not catching up. %s %d%% of the time goes into %s.", s.shard, s.Lag, loss, s.Pace.Percent, use),
+		message: fmt.Sprintf("%s is %v behind, and is not catching up.%s %d%% of the time goes into %s.", s.shard, s.Lag, loss(s.Pace), s.Pace.Percent, use),
 		remedy:  remedy + retentionRemedy,
+	}
+}
+
+// loss begins with a space, unless it is empty.
+func loss(pace shards.Pace) string {
+	minutes := pace.LossPerHour.Minutes()
+	switch {
+	case !pace.LossIsKnown:
+		return ""
+	case minutes < 2:
+		return " The lag stays about the same."
+	default:
+		return fmt.Sprintf(" The lag grows by about %.0f minutes an hour.", minutes)
+	}
+}
+
+func (s subject) slow() words {
+	message := fmt.Sprintf("The reader of %s has been in one batch for over %v. At the pace of its last batch, it needs that long.", s.shard, s.MaxBatchTime)
+	return words{
+		symptom: health.Behind,
+		brief:   s.shard + " is in a long batch",
+		message: message + s.place() + s.records("It has in hand"),
+		remedy:  "Leave the consumer running. Save checkpoints within a batch, or read fewer records at once (" + limitAdvice + "). " + processorRemedy,
 	}
 }
 

@@ -13,11 +13,17 @@ const (
 	dumpRemedy    = "Take a goroutine dump to see where the record processor waits, and give that call a timeout."
 	restartRemedy = " If what it waits for will not come back, restart the process. The new reader gets the same records."
 	slowRemedy    = " If batches can take this long, raise Config.MaxBatchTime."
+
+	unsavedRemedy = "Look at the processor's log: it may be dropping records, or a writer behind it may hang. " +
+		"If records were dropped, restart the process before the next checkpoint passes over them. The new reader then gets them again. " +
+		"If checkpoints can be this far apart, raise Config.MaxBatchTime."
+	outlastsRemedy = " Each batch takes longer than the 5 minutes for which its iterator lasts, and then comes again. " +
+		"Save checkpoints within a batch, or read fewer records at once (" + limitAdvice + "). If one record is at fault, that also shows which."
 )
 
 func (s subject) hung() words {
 	remedy := dumpRemedy
-	if s.Stack != nil {
+	if s.place() != "" {
 		remedy = timeoutRemedy
 	}
 	return words{
@@ -28,12 +34,27 @@ func (s subject) hung() words {
 	}
 }
 
+func (s subject) unsaved() words {
+	message := "The worker goes on reading " + s.shard + ", but its checkpoint has stood still for longer than usual."
+	if s.Records.Passed != "" {
+		message += " The last is " + redact.Text(s.Records.Passed) + "."
+	}
+	if !s.Records.Arrival.IsZero() {
+		message += " The records that have arrived since " + s.Records.Arrival.Format(time.RFC3339) + " have none."
+	}
+	return words{symptom: health.Hung, brief: "the checkpoint of " + s.shard + " stands still", message: message, remedy: unsavedRemedy}
+}
+
 func (s subject) repeated() words {
+	remedy := s.howToGetPast() + " If no record is at fault, save a checkpoint before the reader ends."
+	if s.OutlastsIterator && s.Records.First != s.Records.Last {
+		remedy = outlastsRemedy
+	}
 	return words{
 		symptom: health.Hung,
 		brief:   s.shard + " gets no further",
 		message: fmt.Sprintf("%s is opened again and again, and has got no further in %v.", s.shard, s.MaxBatchTime) + s.place() + s.records("No reader gets past"),
-		remedy:  "A restart will not help." + s.howToGetPast() + " If no record is at fault, save a checkpoint before the reader ends.",
+		remedy:  "A restart will not help." + remedy,
 	}
 }
 

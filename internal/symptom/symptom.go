@@ -33,6 +33,7 @@ const (
 	idleRemedy     = "Take a goroutine dump, and restart the consumer. If it is meant to read nothing, call Guard.SetStandby. If it pauses this long, raise Config.MaxBatchTime."
 	silentRemedy   = "Supervise replaces it. If this comes again, take a goroutine dump before the stop, to see where the consumer waits after an error. It should retry, or return the error."
 	goneRemedy     = "Restart the consumer, and have it start a reader again when one ends."
+	leasedRemedy   = "No peer can take the shard meanwhile. Restart the consumer, and have it give a lease up when that shard's reader ends or does not start."
 	childRemedy    = "Have the consumer open the ChildShards of a shard's last read, at TRIM_HORIZON."
 	sharingRemedy  = " If another process reads the shard, call Guard.SetStandby(false) whenever shards change hands."
 )
@@ -87,6 +88,10 @@ func (s subject) words() words {
 	switch s.Finding {
 	case shards.Hung:
 		return s.hung()
+	case shards.Unsaved:
+		return s.unsaved()
+	case shards.Slow:
+		return s.slow()
 	case shards.Repeated:
 		return s.repeated()
 	case shards.Stuck:
@@ -182,6 +187,10 @@ func (s subject) sinceFailure() string {
 }
 
 func (s subject) readerGone() words {
+	if s.Leased {
+		message := fmt.Sprintf("The worker renews the lease of %s, but has not read it for %v%s.", s.shard, s.MaxBatchTime, s.sinceFailure())
+		return s.unread(message, leasedRemedy)
+	}
 	if s.NeverOpened {
 		return s.unread("The consumer has read the parent of "+s.shard+" to its end, and has not opened it.", childRemedy+sharingRemedy)
 	}

@@ -16,6 +16,11 @@ var Warnings = map[shards.Warning]Warning{
 		Remedy: "The shard was opened ahead of its position, as at LATEST. Set the initial position to TRIM_HORIZON, and checkpoint every shard. " +
 			"To get the records back, read the shard from AT_TIMESTAMP over this span, as the runbook shows.",
 	},
+	shards.ExpiredRecords: {
+		Name:    "skipped_records",
+		Message: "records may have expired unread",
+		Remedy:  "The stream no longer has the records of this span, if there were any. Get them again from their source, and raise the stream's retention.",
+	},
 	shards.ReplayedRecords: {
 		Name:    "replayed_records",
 		Message: "records are read again",

@@ -88,7 +88,7 @@ func (l *listener) emit(e event) {
 		Chain:       l.chain,
 		Batch:       e.batch,
 	}
-	if e.batch.Records {
+	if e.batch.Records > 0 {
 		seen.Outcome = detector.Delivered
 	}
 	if e.last {

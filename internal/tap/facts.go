@@ -11,7 +11,9 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/interceptor"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
@@ -41,6 +43,9 @@ func (t *Tap) afterCall(seen *fact.Observation, req *interceptor.Request, in mid
 	took := seen.Took
 	seen.Observation, _ = t.calls.Answer(req, out, err)
 	seen.Took = took
+	if needsGoroutine(seen, req) {
+		seen.Goroutine = goroutines.Current()
+	}
 
 	if put, ok := in.Parameters.(*dynamodb.PutItemInput); ok {
 		seen.Event = writeEvent(put, err == nil)
@@ -77,6 +82,12 @@ func (t *Tap) afterCall(seen *fact.Observation, req *interceptor.Request, in mid
 	t.emit(seen)
 }
 
+// needsGoroutine reports whether it matters which goroutine has made the call. Finding that out is too slow for every read.
+func needsGoroutine(seen *fact.Observation, req *interceptor.Request) bool {
+	beginsToRead := seen.From != nil || req.FirstOfChain
+	return beginsToRead || seen.Call.Operation == api.ListShards || seen.Outcome == detector.Denied
+}
+
 // watcher returns the function that is told of a subscription.
 func (t *Tap) watcher(opening fact.Observation) func(detector.Observation) {
 	return func(news detector.Observation) {
@@ -84,7 +95,7 @@ func (t *Tap) watcher(opening fact.Observation) func(detector.Observation) {
 		seen.Observation = news
 		if news.Outcome != detector.Subscribed {
 			seen.Event = fact.NoEvent
-			seen.Caller = 0
+			seen.Goroutine = 0
 		}
 		// The tap sees the events, so only one with records shows that KMS allows the subscription.
 		if news.Outcome == detector.Authorized {
@@ -132,7 +143,7 @@ const mostRecords = 10_000
 func batchOf(read *kinesis.GetRecordsOutput) fact.Batch {
 	batch := fact.Batch{HasLag: read.MillisBehindLatest != nil, Lag: time.Duration(aws.ToInt64(read.MillisBehindLatest)) * time.Millisecond}
 	if n := len(read.Records); n > 0 {
-		batch.Records = true
+		batch.Records = n
 		batch.First = aws.ToString(read.Records[0].SequenceNumber)
 		batch.Last = aws.ToString(read.Records[n-1].SequenceNumber)
 		batch.Oldest = arrivalOf(&read.Records[0])

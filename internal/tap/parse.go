@@ -37,10 +37,10 @@ func parseEvent(payload []byte) (e event, isEvent bool) {
 	}
 	e.batch = fact.Batch{HasLag: true, Lag: time.Duration(lag) * time.Millisecond}
 
-	if firstValue(payload, `"Data"`) != nil {
+	e.batch.Records = count(payload, `"Data"`)
+	if e.batch.Records > 0 {
 		oldest, _ := number(firstValue(payload, arrivalKey))
 		newest, _ := number(lastValue(payload, arrivalKey))
-		e.batch.Records = true
 		e.batch.Oldest = int64(oldest * 1000)
 		e.batch.Newest = int64(newest * 1000)
 		e.batch.First = digits(firstValue(payload, `"SequenceNumber"`))
@@ -60,6 +60,13 @@ func childrenIn(payload []byte) (children []childShard) {
 		return nil
 	}
 	return children
+}
+
+func count(payload []byte, key string) (uses int) {
+	for rest := firstValue(payload, key); rest != nil; rest = firstValue(rest, key) {
+		uses++
+	}
+	return uses
 }
 
 // firstValue returns all that follows a key's first use, or nil.

@@ -15,7 +15,6 @@ import (
 	"github.com/kclguard/kclguard/interceptor"
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
-	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/judge"
 	"github.com/kclguard/kclguard/internal/probe"
 	"github.com/kclguard/kclguard/internal/tenure"
@@ -122,7 +121,6 @@ func (t *Tap) handle(
 	t.beforeCall(&seen, in)
 	sendCtx, events := t.listen(ctx, &seen)
 	out, metadata, err = t.send(sendCtx, &seen, in, next)
-	t.noteGoroutine(ctx, &seen, &req, err)
 	t.afterCall(&seen, &req, in, out, err)
 	events.open()
 	return out, metadata, err
@@ -151,17 +149,6 @@ func (t *Tap) forward(
 		return next.HandleInitialize(ctx, in)
 	}
 	return t.cfg.Prober.Forward(ctx, seen.Call, seen.Shard, in, next)
-}
-
-// noteGoroutine marks the goroutine that goes on to process a shard's records.
-func (t *Tap) noteGoroutine(ctx context.Context, seen *fact.Observation, req *interceptor.Request, err error) {
-	beginsToRead := req.FirstOfChain || req.Call.Operation == api.SubscribeToShard
-	if beginsToRead && err == nil && req.Shard != "" && t.cfg.Judge.Owns(req.Call) {
-		seen.Reader = goroutines.Mark(ctx)
-	}
-	if t.cfg.Judge.WantsCallers() {
-		seen.Caller = goroutines.Current()
-	}
 }
 
 // emitOverdue gets the only observations that the interceptor makes by itself.

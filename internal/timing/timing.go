@@ -59,8 +59,8 @@ const (
 	FarBack = 20 * time.Minute
 	// Unsaved is how long records may go without a checkpoint.
 	Unsaved = time.Hour
-	// HabitGap is how close together signs of a second reader must be, to be no chance.
-	HabitGap = 30 * time.Minute
+	// RecurrenceGap is how close together signs of a second reader must be, to be no chance.
+	RecurrenceGap = 30 * time.Minute
 	// SlowStart is a wait for a shard's first reader that the operator must know of.
 	SlowStart = 10 * time.Minute
 )
@@ -105,45 +105,26 @@ func (s Settings) Patience(inBatch bool, longestPause time.Duration) time.Durati
 // Lasting is how long a symptom must last. It leaves a worker several syncs to cure it.
 func (s Settings) Lasting() time.Duration { return 2 * s.ResetGap() }
 
-// Hang is how long a reader may stay away with a batch. This is what MaxBatchTime means. The
-// durations below that use it follow from that.
-func (s Settings) Hang() time.Duration { return s.MaxBatchTime }
-
 // LastBatch is how long a worker that was told to stop may show no move, before it counts as not
 // stopping. It is at least two syncs, since the Go KCL can sleep for one and a half before it notices.
-func (s Settings) LastBatch() time.Duration { return max(s.Hang(), 2*s.slowSync()) }
+func (s Settings) LastBatch() time.Duration { return max(s.MaxBatchTime, 2*s.slowSync()) }
 
-// NextTry is how soon a shard that gets no further must be opened again, for that to count as going
-// on. A consumer that is alone also gets time for its backoff, since no peer can have moved the shard.
-func (s Settings) NextTry(alone bool) time.Duration {
-	if alone {
-		return s.Hang() + s.Lasting()
-	}
-	return s.Hang()
-}
-
-// Idle is how long a consumer may read no shard at all. Every shard may be in a batch.
-func (s Settings) Idle() time.Duration { return s.Hang() }
-
-// Overdue is from when on the guard asks what has become of a reader that stays away. By the time
-// that it could be hung, or that the fleet's alert fires, the answer is there.
-func (s Settings) Overdue() time.Duration { return min(s.Hang()/2, IteratorLifetime) }
+// Overdue is from when on the guard looks for a reader that stays away. By the time that the fleet's alert
+// fires, the answer is there.
+func (s Settings) Overdue() time.Duration { return min(s.MaxBatchTime, IteratorLifetime) }
 
 // BeforeAnyFinding is the lag at which the guard asks for the retention, so that the first report has it.
-func (s Settings) BeforeAnyFinding() time.Duration { return min(s.Hang(), s.ResetGap()) * 9 / 10 }
-
-// LastLook is when it looks once more, so that a reader which has just ended is not called hung.
-func (s Settings) LastLook() time.Duration { return s.Hang() - 2*s.Tick() }
+func (s Settings) BeforeAnyFinding() time.Duration { return min(s.MaxBatchTime, s.ResetGap()) * 9 / 10 }
 
 // Rewind is how far a shard is opened at most, in place of LATEST, before the furthest that a reader
 // has got. Older records were in a batch that has ended.
-func (s Settings) Rewind() time.Duration { return s.Hang() }
+func (s Settings) Rewind() time.Duration { return s.MaxBatchTime }
 
 // LeaseGrace is how long after its timeout a peer's lease still counts as live. A fan-out reader
 // renews only between batches. The reset gap comes off, since an unread shard must then still last.
 func (s Settings) LeaseGrace(fanOut bool) time.Duration {
 	if fanOut {
-		return max(s.Tick(), s.Hang()-s.ResetGap())
+		return max(s.Tick(), s.MaxBatchTime-s.ResetGap())
 	}
 	return s.Tick()
 }
@@ -168,7 +149,7 @@ func (s Settings) LagRecovery() time.Duration { return s.MaxLag / 30 }
 
 // Wakefulness is how long after the last call the judge keeps ticking. By then every symptom
 // that silence can cause has shown.
-func (s Settings) Wakefulness() time.Duration { return s.Hang() + s.ResetGap() }
+func (s Settings) Wakefulness() time.Duration { return s.MaxBatchTime + s.ResetGap() }
 
 // Earlier returns the earlier of two times, of those that are not zero.
 func Earlier(a, b time.Time) time.Time {

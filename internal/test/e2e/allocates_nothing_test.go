@@ -41,7 +41,6 @@ func TestCostOfFollowingShardsIsNoAllocation(t *testing.T) {
 			traffic.Open()
 
 			assert.Zero(t, testing.AllocsPerRun(50, func() {
-				traffic.List()
 				for n := range shards {
 					traffic.Read(n)
 					traffic.Look(n)
@@ -49,6 +48,7 @@ func TestCostOfFollowingShardsIsNoAllocation(t *testing.T) {
 					traffic.Checkpoint(n)
 				}
 			}))
+			assert.LessOrEqual(t, testing.AllocsPerRun(50, traffic.List), 1.0, "it names its goroutine")
 			assert.Equal(t, shards, r.Status().Progress.ShardsReading)
 		})
 	}

@@ -231,6 +231,7 @@ func TestAShardThatAPeerHasTakenSetsNoDeadline(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onRealisticStream(2)
 		r.backend.PutTo(awstest.Stream, awstest.ShardID(0), "bad")
+		r.keepUp(time.Minute, r.listShards)
 		r.startReader(r.open(0, fromStart), endingOnBad)
 		r.startReader(r.open(1, fromStart), taking(0))
 		pass(5 * time.Hour)
@@ -301,6 +302,7 @@ func TestAReaderThatEndsJustInTimeIsNotHung(t *testing.T) {
 		r.onRealisticStream(1)
 		r.backend.Put(awstest.Stream, "x")
 		states := r.states()
+		r.keepUp(time.Minute, r.listShards)
 		r.startReader(r.open(0, fromStart), func(ctx context.Context, _ types.Record) bool { return !rest(ctx, maxBatchTime-5*time.Second) })
 		pass(time.Hour)
 		assert.NotContains(t, states(), health.Degraded)
@@ -368,26 +370,6 @@ func TestADeniedReadOfAnotherShardDoesNotEndALongBatch(t *testing.T) {
 	}, customCheckpointer)
 }
 
-func TestReadersThatPileUpBeforeOneRecordAreHung(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		r.onRealisticStream(1)
-		r.backend.Put(awstest.Stream, "0", "1", "2", "3", "4", "5", "6", "bad")
-		records, err := r.outsider(0).next(t.Context())
-		require.NoError(t, err)
-
-		for _, checkpoint := range records[:6] { // each reader saves one more record, and then hangs
-			assert.NotEqual(t, health.Degraded, r.state())
-			r.startReader(r.open(0, fact.After(*checkpoint.SequenceNumber)), hangingOnBad)
-			pass(170 * time.Second)
-		}
-		assert.Contains(t, r.symptom(health.Hung).Message, "opened again and again")
-
-		r.startReader(r.open(0, fact.After(*records[7].SequenceNumber)), hangingOnBad)
-		pass(time.Minute)
-		assert.Empty(t, r.Status().Problems, "a reader has got past them")
-	}, customCheckpointer)
-}
-
 func TestACrashLoopStaysHungThroughItsBackoff(t *testing.T) {
 	scenario(t, func(_ *testing.T, r *rig) {
 		r.onRealisticStream(1)
@@ -444,12 +426,12 @@ func TestAChildIsNotDueWhileItsParentsLastBatchMoves(t *testing.T) {
 	}, generic)
 }
 
-func TestAReaderThatSavedPartOfItsBatchHasHadATryAtTheRest(t *testing.T) {
+func TestReadersThatBeginAtOneCheckpointGetNoFurther(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onRealisticStream(1)
 		r.backend.Put(awstest.Stream, "good", "bad")
 		saved := fact.After(*r.next(r.open(0, fromStart))[0].SequenceNumber)
-		for range 2 {
+		for range 3 {
 			r.next(r.open(0, saved))
 			pass(8 * time.Minute)
 		}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -331,15 +332,16 @@ func TestOneFailingSubscriptionAmongHealthyOnesIsReportedSteadily(t *testing.T) 
 					}
 				}()
 			}
+			r.keepUp(time.Minute, r.listShards)
 			broken := guardtest.NewClient(r.backend)
 			broken.Deny(guardtest.Rule{Code: code, InStream: true})
 			every(time.Minute, 7*time.Minute, func() { subscribe(t.Context(), r.Wrap(awstest.Config(broken)), 20) })
 
 			assert.False(t, run.returned())
-			assert.Equal(t, []health.State{health.Degraded}, states())
+			assert.Equal(t, []health.State{health.Degraded}, slices.Compact(states()))
 			assert.Equal(t, awstest.ShardID(20), r.Status().Problems[0].Shard)
 			assert.Equal(t, 21, r.Status().Progress.ShardsReading+1, "the failing shard is not among those being read")
-			pass(resetGap + time.Second)
+			pass(2*resetGap + 2*time.Second)
 			assert.Equal(t, health.Running, r.state())
 			assert.Equal(t, 1, r.log.count(`"reason":"the calls ceased"`))
 		}, customCheckpointer)

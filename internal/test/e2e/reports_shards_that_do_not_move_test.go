@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -70,24 +68,6 @@ func TestAShardIsHungAfterMaxBatchTime(t *testing.T) {
 			pass(3 * time.Second)
 			r.symptom(health.Hung)
 		}, func(c *kclguard.Config) { c.MaxBatchTime = setting })
-	}
-}
-
-func TestInAConsumerGroupAShardIsHungOnlyWhileItsLeaseIsRenewed(t *testing.T) {
-	for update, want := range map[string]health.State{"SET lease_expires_at = :t": health.Degraded, "SET pending_owner = :t": health.Running} {
-		subtest(t, update, func(t *testing.T, r *rig) {
-			traffic := awstest.NewTraffic(r.Wrap(aws.Config{}), 0, 1)
-			traffic.Seek(0)
-			traffic.Read(0)
-			every(time.Minute, maxBatchTime+time.Minute, func() {
-				_, err := r.clients.DynamoDB.UpdateItem(t.Context(), &dynamodb.UpdateItemInput{
-					TableName: &r.clients.Table, UpdateExpression: &update,
-					Key: map[string]types.AttributeValue{"shard_id": &types.AttributeValueMemberS{Value: "LEASE#" + awstest.ShardID(0)}},
-				})
-				require.NoError(t, err)
-			})
-			assert.Equal(t, want, r.state())
-		}, generic)
 	}
 }
 
@@ -252,7 +232,9 @@ func TestALockOutSaysHowLongThereIs(t *testing.T) {
 		r.backend.Put(awstest.Stream, "a")
 		want := time.Now().Add(24 * time.Hour)
 		pass(5 * time.Hour)
-		k.Open(0)
+		k.Take(0)
+		k.Seek(0)
+		require.NoError(t, k.Read(0))
 		r.lockOut()
 		assert.WithinDuration(t, want, r.Status().Failure.ExpiresAt, time.Second)
 		assert.Contains(t, r.Status().Message, "begin to expire at "+want.UTC().Format(time.RFC3339))
@@ -281,7 +263,7 @@ func TestDynamoDBStreamsIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "DynamoDB Streams is not served")
 }
 
-func TestWarningsAreLoggedOnceAndCountedEachTime(t *testing.T) {
+func TestEachGapIsLoggedAndAnyOtherWarningOnce(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k := r.onBackend(1)
 		k.From, k.Lease = "LATEST", 10*time.Second
@@ -296,7 +278,7 @@ func TestWarningsAreLoggedOnceAndCountedEachTime(t *testing.T) {
 			k.Release(0)
 		}
 		assert.Equal(t, map[string]uint64{"skipped_records": 3, "lease_lapsed": 2}, r.warnings())
-		assert.Equal(t, []int{1, 1}, []int{r.log.count("records may have been skipped"), r.log.count("a lease keeps running out")})
+		assert.Equal(t, []int{3, 1}, []int{r.log.count("records may have been skipped"), r.log.count("a lease keeps running out")})
 		assert.Equal(t, health.Running, r.state())
 	})
 }

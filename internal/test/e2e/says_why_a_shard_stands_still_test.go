@@ -28,7 +28,7 @@ import (
 
 func waitForDatabase(ctx context.Context) { <-ctx.Done() }
 
-// waitForQueue starts a goroutine, which inherits the reader's label.
+// waitForQueue starts a goroutine, which must not be taken for the reader.
 func waitForQueue(ctx context.Context) {
 	go waitForDatabase(ctx)
 	<-ctx.Done()
@@ -96,14 +96,13 @@ func TestACheckpointInsideTheBatchNarrowsAHangDown(t *testing.T) {
 	})
 }
 
-func TestAReaderThatHasReplacedItsLabelsGetsNoStack(t *testing.T) {
+func TestAReaderIsFoundUnderATracersLabels(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onBackend(1)
 		r.superviseModel(kclmodel.Config{Process: func(kclmodel.Batch) { pprof.Do(t.Context(), pprof.Labels("span", "1"), waitForDatabase) }})
 		pass(20 * time.Minute)
 		p := r.symptom(health.Hung)
-		assert.Empty(t, p.Stack)
-		assert.Contains(t, p.Remedy, "goroutine dump")
+		assert.Contains(t, p.Stack, "waitForDatabase")
 	})
 }
 

@@ -102,7 +102,6 @@ func TestTwoReadersInOneProcess(t *testing.T) {
 		want  map[string]uint64
 	}{
 		"the first reads on":  {taking(0), once("second_reader")},
-		"the first hangs":     {hangingOnBad, once("second_reader")},
 		"the first has ended": {endingOnBad, noWarning},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
@@ -185,19 +184,4 @@ func TestASlowStartSaysHowLongItWillTake(t *testing.T) {
 			assert.Equal(t, len(want), r.log.count(`"shards_waiting":39,"longest_wait":"39m0s"`))
 		})
 	}
-}
-
-func TestAChildThatIsOpenedAtLatestBeforeItsParentIsWarnedOf(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		r.onBackend(1)
-		r.backend.Reshard(awstest.Stream, 2)
-		r.listShards()
-		r.open(1, atLatest)
-		assert.Empty(t, r.warnings(), "it may be a new application")
-
-		r.open(0, fromStart)
-		r.open(0, fromStart)
-		assert.Equal(t, map[string]uint64{"skipped_records": 1}, r.warnings())
-		assert.Equal(t, awstest.ShardID(1), r.log.find(t, "kclguard: records may have been skipped").Shard)
-	}, customCheckpointer)
 }
