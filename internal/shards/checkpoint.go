@@ -103,10 +103,9 @@ func (r *Rule) noteCheckpoint(s *shard, sequenceNumber string, now time.Time) {
 	s.checkpoint = sequenceNumber
 	s.savedAt = now
 	s.skipped = 0
-	s.unsaved = slices.DeleteFunc(s.unsaved, func(u stretch) bool { return !fact.IsLater(u.last, sequenceNumber) })
+	s.cover(sequenceNumber)
 
 	// What the checkpoint leaves of earlier batches is in a queue, so the next is owed at once.
-	s.owedSince = time.Time{}
 	if len(s.unsaved) > 0 && s.habit.pace > 0 {
 		s.owedSince = now
 	}
@@ -123,6 +122,14 @@ func (r *Rule) noteCheckpoint(s *shard, sequenceNumber string, now time.Time) {
 	r.worker.lastMove = now
 }
 
+// cover is for a checkpoint, whoever has saved it.
+func (s *shard) cover(checkpoint string) {
+	s.unsaved = slices.DeleteFunc(s.unsaved, func(u stretch) bool { return !fact.IsLater(u.last, checkpoint) })
+	if len(s.unsaved) == 0 {
+		s.forgetUnsaved()
+	}
+}
+
 // noteSaved is for a checkpoint that has been written. It is empty for the shard's end.
 func (r *Rule) noteSaved(s *shard, sequenceNumber string) {
 	if sequenceNumber != "" && fact.IsLater(s.saved, sequenceNumber) {
@@ -134,7 +141,6 @@ func (r *Rule) noteSaved(s *shard, sequenceNumber string) {
 	s.saved = sequenceNumber
 }
 
-// forgetUnsaved is for records whose checkpoint is no longer this process's to save.
 func (s *shard) forgetUnsaved() {
 	s.unsaved = s.unsaved[:0]
 	s.skipped = 0

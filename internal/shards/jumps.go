@@ -60,6 +60,9 @@ func (r *Rule) openAfter(s *shard, o *fact.Observation, now time.Time) {
 
 	laterThanBefore := s.wasOpened() && s.openedAt.SequenceNumber != "" && fact.IsLater(begins, s.openedAt.SequenceNumber)
 	further := r.pass(s, begins, now)
+	if begins == s.item.Checkpoint { // which may be a peer's
+		s.cover(begins)
+	}
 	if further && s.wasOpened() || laterThanBefore {
 		s.move(now)
 	}

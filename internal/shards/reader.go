@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/timing"
@@ -90,19 +91,30 @@ func (r *Rule) read(s *shard, o *fact.Observation, now time.Time) {
 }
 
 func (r *Rule) fail(s *shard, o *fact.Observation, now time.Time) {
-	s.unread.note(now)
 	s.comeBack(now)
+	if o.Class.Code == api.InUse {
+		r.noteTakeover(s, now)
+	} else {
+		s.unread.note(now)
+	}
 	if o.Outcome == detector.Unanswered {
 		return
 	}
 	s.timesheet.note(o, now)
-	r.checkTakeover(s, o, now)
 
 	// The SDK reads ahead, so after an error inside a subscription a batch may still be in hand.
 	inSubscription := s.subscriptions > 0 && o.Chain <= s.opening
 	if !inSubscription {
 		s.putDown(now.Add(-o.Took))
 		s.reading = false
+	}
+}
+
+// noteTakeover is for a subscription that Kinesis has given to another reader, who may get further.
+func (r *Rule) noteTakeover(s *shard, now time.Time) {
+	s.repeats = recurrence{}
+	if s.subscriptions > 0 {
+		r.warnIfItRecurs(s, TakenOver, now)
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/kclguard/kclguard/internal/api"
-	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
@@ -71,13 +69,6 @@ func (r *Rule) warnOfSecondReader(s *shard, now time.Time) {
 	if !s.readTwice {
 		s.readTwice = true
 		r.warn(s, Notice{Warning: ReadTwice, From: now})
-	}
-}
-
-// checkTakeover is for a read that has failed.
-func (r *Rule) checkTakeover(s *shard, o *fact.Observation, now time.Time) {
-	if o.Class.Code == api.InUse && s.subscriptions > 0 {
-		r.warnIfItRecurs(s, TakenOver, now)
 	}
 }
 

@@ -35,6 +35,10 @@ type Config struct {
 	MaxRecords int
 	// Idle is the pause after an empty read at the shard's tip.
 	Idle time.Duration
+	// Updates has the store save with UpdateItem, as many loops do and harlow does not.
+	Updates bool
+	// Leases has it keep a lease on each shard that it has begun, in the rows of harlow's groups.
+	Leases bool
 	// Handle gets each record. An error ends the loop.
 	Handle func(shard string, record types.Record) error
 	// OnEmpty is told of each empty read. An error ends the loop too.
@@ -58,7 +62,7 @@ func Run(ctx context.Context, awsCfg aws.Config, cfg Config) error {
 	l := &loop{
 		Config:  cfg,
 		kinesis: kinesis.NewFromConfig(awsCfg),
-		store:   &store{client: dynamodb.NewFromConfig(awsCfg), table: cfg.Table, namespace: "app-" + cfg.Stream, unsaved: map[string]string{}},
+		store:   &store{client: dynamodb.NewFromConfig(awsCfg), table: cfg.Table, namespace: "app-" + cfg.Stream, updates: cfg.Updates, unsaved: map[string]string{}},
 		fail:    fail,
 		done:    map[string]chan struct{}{},
 	}
@@ -108,6 +112,9 @@ func (l *loop) start(ctx context.Context, shard types.Shard) {
 			if parent != nil && !await(ctx, parent) {
 				return
 			}
+		}
+		if l.Leases {
+			l.running.Go(func() { l.keepLease(ctx, *shard.ShardId, done) })
 		}
 		switch err := l.read(ctx, *shard.ShardId); {
 		case err == nil:

@@ -19,6 +19,7 @@ type store struct {
 	client    *dynamodb.Client
 	table     string
 	namespace string
+	updates   bool
 
 	mu      sync.Mutex
 	unsaved map[string]string // by shard
@@ -73,9 +74,7 @@ func (s *store) save() {
 	s.mu.Unlock()
 
 	for _, shard := range slices.Sorted(maps.Keys(unsaved)) {
-		item := s.keyOf(shard)
-		item["sequence_number"] = &types.AttributeValueMemberS{Value: unsaved[shard]}
-		if _, err := s.client.PutItem(context.Background(), &dynamodb.PutItemInput{TableName: &s.table, Item: item}); err != nil {
+		if err := s.write(shard, unsaved[shard]); err != nil {
 			return
 		}
 		s.mu.Lock()
@@ -84,4 +83,21 @@ func (s *store) save() {
 		}
 		s.mu.Unlock()
 	}
+}
+
+func (s *store) write(shard, checkpoint string) error {
+	value := &types.AttributeValueMemberS{Value: checkpoint}
+	if s.updates {
+		_, err := s.client.UpdateItem(context.Background(), &dynamodb.UpdateItemInput{
+			TableName:                 &s.table,
+			Key:                       s.keyOf(shard),
+			UpdateExpression:          aws.String("SET sequence_number = :last"),
+			ExpressionAttributeValues: map[string]types.AttributeValue{":last": value},
+		})
+		return err
+	}
+	item := s.keyOf(shard)
+	item["sequence_number"] = value
+	_, err := s.client.PutItem(context.Background(), &dynamodb.PutItemInput{TableName: &s.table, Item: item})
+	return err
 }

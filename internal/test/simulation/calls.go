@@ -108,12 +108,16 @@ func (k *worker) noteAnswer(in middleware.InitializeInput, out middleware.Initia
 		}
 	case *dynamodb.PutItemInput:
 		k.noteWrite(call)
+	case *dynamodb.UpdateItemInput:
+		if checkpoint := text(call.ExpressionAttributeValues, ":last"); checkpoint != "" {
+			k.noteSave(k.shard(text(call.Key, "shard_id")), checkpoint)
+		}
 	}
 }
 
 // noteRequest is for a release. Even if that fails, the worker has let go, and a peer may take the shard unseen.
 func (k *worker) noteRequest(in middleware.InitializeInput) {
-	if release, isRelease := in.Parameters.(*dynamodb.UpdateItemInput); isRelease {
+	if release, isRelease := in.Parameters.(*dynamodb.UpdateItemInput); isRelease && k.Consumer != Loop {
 		r := k.reading(k.shard(text(release.Key, "ShardID")))
 		r.ownsIt = false
 		r.letGo = true

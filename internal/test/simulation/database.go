@@ -7,10 +7,11 @@ import "time"
 // writeTime is what the writer behind a queue takes for a record.
 const writeTime = time.Second / 2
 
-// queued is a record on its way to the writer.
+// queued is a record on its way to the writer, or else a checkpoint for it to save.
 type queued struct {
 	shard *shard
 	n     int
+	save  func()
 }
 
 // store writes a record, or puts it in the queue. It reports false if the process has died first.
@@ -18,9 +19,13 @@ func (k *worker) store(s *shard, n int) bool {
 	if k.Queue == 0 {
 		return k.write(s, n)
 	}
+	return k.enqueue(queued{shard: s, n: n})
+}
+
+func (k *worker) enqueue(next queued) bool {
 	k.locked(func() { k.unwritten++ })
 	select {
-	case k.queue <- queued{s, n}:
+	case k.queue <- next:
 		return true
 	case <-k.life.Done():
 		return false
@@ -45,13 +50,33 @@ func (k *worker) runWriter() {
 	for {
 		select {
 		case next := <-k.queue:
-			if sleep(k.life, writeTime) && k.write(next.shard, next.n) {
+			if k.dequeue(next) {
 				k.locked(func() { k.unwritten-- })
 			}
 		case <-k.life.Done():
 			return
 		}
 	}
+}
+
+// dequeue reports false if the process has died first.
+func (k *worker) dequeue(next queued) bool {
+	if next.save != nil {
+		next.save()
+		return true
+	}
+	takes := writeTime
+	k.locked(func() {
+		if k.Bug == WriterHangs && k.now() >= k.BugAt && k.badRecord == noRecord {
+			k.note("the writer of " + k.name + " hangs")
+			k.badRecord = next.n
+			k.hangs = true
+			k.writerHangs = true
+			next.shard.block(next.n)
+			takes = k.Length
+		}
+	})
+	return sleep(k.life, takes) && k.write(next.shard, next.n)
 }
 
 // flush waits until the queue is empty.

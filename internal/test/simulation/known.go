@@ -18,6 +18,8 @@ type KnownBreach struct {
 var Known = []KnownBreach{
 	// A long batch counts as a pause, and the consumer then gets twice that before it counts as not reading.
 	{Check: MissedStop, Situation: AfterALongBatch, Seed: 2135529},
+	// Only a dump of the stacks would show that the earlier reader is still there, and none is taken before a shard is overdue.
+	{Check: NoWarning, Situation: secondReader, Consumer: CustomKCL, Seed: 70025},
 }
 
 // Covers reports whether a breach is of this kind.

@@ -162,7 +162,7 @@ func (w *world) inHand(s *shard) bool {
 }
 
 func (w *world) conclude() {
-	w.result.Recovered = !slices.ContainsFunc(w.shards, func(s *shard) bool { return w.stillFor(s) > silence })
+	w.result.Recovered = !slices.ContainsFunc(w.shards, func(s *shard) bool { return w.stillFor(s) > standstill })
 	for _, s := range w.shards {
 		if w.mode == Supervised {
 			w.checkCure(s)

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// silence is how long a process may know of a shard that stands still, and not name it.
-	silence = 20 * time.Minute
+	// reportWithin is how long after MaxBatchTime a shard that stands still must have been named, if a process can know.
+	reportWithin = 5 * time.Minute
+	// standstill is from when on it must stay named.
+	standstill = 20 * time.Minute
 	// flicker is how long a shard that is already known to fall behind may go unnamed.
 	flicker = 2 * time.Minute
 	// lagTolerance is by how much a lag may be understated.
@@ -27,6 +29,7 @@ const (
 	InItsLast       Situation = "its reader hangs in its last batch"
 	OpenedAgain     Situation = "it is opened again and again at a record that hangs"
 	InACrashLoop    Situation = "every reader fails on one record"
+	NotSaved        Situation = "it is read, and nothing is written"
 	AfterARestart   Situation = "a restart has not cured it"
 	BehindItsParent Situation = "its parent is never marked finished"
 	NotReleased     Situation = "its lease was not released"
@@ -51,6 +54,9 @@ const (
 	NoLeaseSeen  BlindSpot = "a shard stood still with no reader, and its lease out of sight"
 )
 
+// silence is how long a process may know of a shard that stands still, and not name it: 10 minutes by default.
+func (w *world) silence() time.Duration { return max(w.batchLimit(), 5*time.Minute) + reportWithin }
+
 func (w *world) checkStandstill(s *shard) {
 	still := w.stillFor(s)
 	for _, p := range w.processes() {
@@ -63,11 +69,22 @@ func (w *world) checkStandstill(s *shard) {
 			met.seesStill = min(met.seesStill, w.now())
 		}
 	}
-	if still <= silence || w.named(s) {
+	if still <= threshold {
+		return
+	}
+	if w.named(s) {
+		s.namedAt = w.now()
+		return
+	}
+	limit := w.silence()
+	if w.since(s.namedAt) <= limit { // it may be between two readers that both fail
+		limit = max(limit, standstill)
+	}
+	if still <= limit {
 		return
 	}
 
-	for _, p := range w.witnesses(s) {
+	for _, p := range w.witnesses(s, limit) {
 		if p.since(p.outOfAction) > retake {
 			w.violate(SilentShard, p.howStill(s), fmt.Sprintf("%s has not moved for %v, and pod %d is %s", s.id, still.Round(time.Second), p.index, p.stats.State))
 		}
@@ -78,9 +95,9 @@ func (w *world) checkStandstill(s *shard) {
 	}
 }
 
-// witnesses returns the processes that have long been able to see that the shard stands still.
-func (w *world) witnesses(s *shard) []*process {
-	return slices.DeleteFunc(w.processes(), func(p *process) bool { return p.met(s).seesStill > w.now()-silence })
+// witnesses returns the processes that have for so long been able to see that the shard stands still.
+func (w *world) witnesses(s *shard, limit time.Duration) []*process {
+	return slices.DeleteFunc(w.processes(), func(p *process) bool { return p.met(s).seesStill > w.now()-limit })
 }
 
 // blindTo returns why the process's own calls cannot show that the shard stands still, if they cannot.
@@ -89,6 +106,8 @@ func (p *process) blindTo(s *shard) BlindSpot {
 	r, lately := k.reading(s), 5*p.Worker.Sync
 	rereadsParent := slices.ContainsFunc(s.parents, func(parent *shard) bool { return p.since(p.met(parent).lastRead) < lately })
 	switch {
+	case p.readsOnInVain(s) && !p.hasBrokenItsHabit(s):
+		return NoHabitBroken
 	case r.batches > 0 || p.met(s).stoppedAsStuck || p.Consumer == Loop || rereadsParent:
 		return ""
 	case p.Consumer == CustomKCL:
@@ -163,7 +182,9 @@ func (p *process) row(s *shard) health.Shard {
 func (p *process) howStill(s *shard) Situation {
 	inHand := p.worker.reading(s).batches > 0
 	switch {
-	case p.Bug == FailsAlways && s.blockedBy != noRecord:
+	case p.readsOnInVain(s):
+		return NotSaved
+	case (p.Bug == FailsAlways || p.Bug == Outlasts) && s.blockedBy != noRecord:
 		return InACrashLoop
 	case inHand && p.Bug == HangsAlways && p.worker.reading(s).batches > 1:
 		return OpenedAgain
@@ -185,10 +206,10 @@ func (p *process) howStill(s *shard) Situation {
 // checkCure is made at the end of a run, long after the last fault. Then `failed` is no excuse,
 // unless the old worker's processor hangs: only a new process helps, and the status says so.
 func (w *world) checkCure(s *shard) {
-	if w.stillFor(s) <= silence || w.named(s) {
+	if w.stillFor(s) <= standstill || w.named(s) {
 		return
 	}
-	for _, p := range w.witnesses(s) {
+	for _, p := range w.witnesses(s, standstill) {
 		if !p.waitsForAHungWorker() {
 			w.violate(NoCure, p.howStill(s), fmt.Sprintf("%s is still not read, and pod %d is %s", s.id, p.index, p.stats.State))
 		}

@@ -61,7 +61,7 @@ func (w *world) isOverdue(s *shard) bool {
 
 func (w *world) isWell(s *shard) bool {
 	switch {
-	case w.isOverdue(s) || s.blockedBy != noRecord:
+	case w.isOverdue(s) || s.blockedBy != noRecord || w.WriterSaves && w.Outage.holdsAt(w.now()):
 		return false
 	case s.waits():
 		return !slices.ContainsFunc(s.parents, func(parent *shard) bool { return !w.isWell(parent) })

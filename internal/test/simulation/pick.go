@@ -47,6 +47,7 @@ func NewScenario(seed uint64) Scenario {
 	s.pickSurroundings(d)
 	s.RunWithoutProbes = d.chance(33)
 	s.ToldAll = d.chance(33)
+	s.pickHabits(dice{rand.New(rand.NewPCG(seed, 2))})
 	s.Length = s.calm() + s.rampUp() + 40*time.Minute
 	if s.Bug == TooSlow || s.Checkpoints == Never {
 		s.Length += 35 * time.Minute // these take longer to show
@@ -223,6 +224,42 @@ func (s *Scenario) pickSurroundings(d dice) {
 		s.Deploy = s.when(d)
 	}
 	s.Grace = pick(d, defaultGrace, s.graceForABatch())
+}
+
+// pickHabits is for the ways in which applications depart from their library's example, and the bugs that come of that.
+func (s *Scenario) pickHabits(d dice) {
+	s.Traced = d.chance(25)
+	if s.Consumer == Loop {
+		s.Updates = d.chance(30)
+		s.Leases = d.chance(20)
+		// The oracle knows which calls a loop needs only under its own profile.
+		s.DefaultProfile = len(s.Faults) == 0 && d.chance(50)
+		if s.Bug == "" && s.LoopStyle != (LoopStyle{}) && d.chance(25) {
+			s.setBug(ReaderEnds, d)
+		}
+		return
+	}
+
+	savesInSight := s.Consumer == KCL && s.Checkpoints != Never
+	s.WriterSaves = savesInSight && s.Checkpoints == EachBatch && s.Queue > 0 && d.chance(50)
+	switch {
+	case s.Bug != "":
+	case savesInSight && d.chance(6):
+		s.setBug(Drops, d)
+	case savesInSight && d.chance(6):
+		s.setBug(WriterHangs, d)
+		s.Checkpoints = EachBatch
+		s.WriterSaves = true
+		s.Queue = 10_000
+	case !s.fanOut() && d.chance(6):
+		s.setBug(Outlasts, d)
+	}
+}
+
+func (s *Scenario) setBug(bug Bug, d dice) {
+	s.Bug = bug
+	s.BugAt = s.when(d)
+	s.IdleEvery = 0
 }
 
 // defaultGrace is that of Kubernetes.

@@ -38,6 +38,8 @@ type process struct {
 	stats       kclguard.Stats
 	failedSince time.Duration // or never
 	outOfAction time.Duration // when it last said that it cannot read at all
+	// habit is what has lain between its checkpoints.
+	habit habit
 	// blamed is set if the guard has had it ended, by its liveness probe or by returning too soon.
 	blamed bool
 	// owed counts the warnings that the guard should have given, by name, and due those of the last sample.
@@ -59,6 +61,8 @@ type acquaintance struct {
 	firstPeer time.Duration
 	// lastFirsts are the first records of its last batches, the latest first.
 	lastFirsts [3]int
+	// sinceSave is what has come since it last tried to save a checkpoint.
+	sinceSave sinceSave
 	// stoppedAsStuck is set from a stop for the shard until anybody reads it.
 	stoppedAsStuck bool
 	// seesStill and seesBehind are since when it could have known of each without a break, or never.
@@ -133,7 +137,7 @@ func (p *pod) guardConfig() kclguard.Config {
 		Clock:         podClock{Clock: clock.Real(), pod: p},
 		Logger:        slog.New(slog.DiscardHandler),
 	}
-	if p.Consumer == Loop {
+	if p.Consumer == Loop && !p.DefaultProfile {
 		cfg.Profile = detector.Generic()
 	}
 	if p.ToldAll && p.Consumer != Loop {

@@ -1,9 +1,11 @@
 package simulation
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime/pprof"
 	"strconv"
 	"time"
 
@@ -27,7 +29,15 @@ func indexOf(r types.Record) int {
 }
 
 // handle is the record processor of every worker. A loop gives it one record at a time.
-func (k *worker) handle(b kclmodel.Batch) error {
+func (k *worker) handle(b kclmodel.Batch) (err error) {
+	if !k.Traced {
+		return k.handleBatch(b)
+	}
+	pprof.Do(context.Background(), pprof.Labels("span", "1"), func(context.Context) { err = k.handleBatch(b) })
+	return err
+}
+
+func (k *worker) handleBatch(b kclmodel.Batch) error {
 	if err := k.life.Err(); err != nil {
 		return err
 	}
@@ -52,7 +62,21 @@ func (k *worker) handle(b kclmodel.Batch) error {
 	return nil
 }
 
+// checkpoint saves one, or has the writer do that. The KCL waits for the mark of a shard's end.
 func (k *worker) checkpoint(b kclmodel.Batch, at string) {
+	switch {
+	case !k.WriterSaves:
+		k.save(b, at)
+	case at == kclmodel.ShardEnd:
+		k.flush()
+		k.save(b, at)
+	default:
+		k.enqueue(queued{save: func() { k.save(b, at) }})
+	}
+}
+
+func (k *worker) save(b kclmodel.Batch, at string) {
+	k.locked(func() { k.noteCheckpoint(k.shard(b.Shard)) })
 	err := b.Checkpoint(at)
 	for err != nil && k.RetriesCheckpoints && sleep(k.life, checkpointRetry) {
 		err = b.Checkpoint(at)
@@ -96,6 +120,7 @@ func (k *worker) receive(b kclmodel.Batch) *shard {
 			s.records[first+n].holder = k.process
 		}
 		k.gotRecords = now
+		k.met(s).sinceSave.add(len(b.Records), now)
 		k.reading(s).askedForLatest = false
 		k.reading(s).unsavedSince = min(k.reading(s).unsavedSince, now)
 		k.result.Fingerprint += hash(fmt.Append(nil, now.Round(time.Millisecond), k.name, s.id, first))
@@ -156,6 +181,10 @@ func (k *worker) work(s *shard, n int, firstOfBatch bool) error {
 	}
 
 	k.locked(func() {
+		if k.writerHangs {
+			s.block(n)
+			return
+		}
 		s.finish(n, k.now())
 		k.met(s).newest = max(k.met(s).newest, n)
 	})
@@ -193,8 +222,11 @@ func (k *worker) showBug(s *shard, n int) (time.Duration, error) {
 		return 0, nil
 	}
 	switch k.Bug {
-	case "", NoShardEnd, ReaderEnds:
+	case "", NoShardEnd, ReaderEnds, WriterHangs:
 		return 0, nil
+	case Drops:
+		s.block(n)
+		return 0, errBadRecord
 	case TooSlow:
 		return k.slowRecord(), nil
 	case HangsAtTheEnd:
@@ -208,7 +240,7 @@ func (k *worker) showBug(s *shard, n int) (time.Duration, error) {
 	if firstTime {
 		k.badRecord = n
 	}
-	always := k.Bug == HangsAlways || k.Bug == FailsAlways
+	always := k.Bug == HangsAlways || k.Bug == FailsAlways || k.Bug == Outlasts
 	if !firstTime && (!always || n != k.badRecord) {
 		return 0, nil
 	}
@@ -216,6 +248,9 @@ func (k *worker) showBug(s *shard, n int) (time.Duration, error) {
 	k.note(fmt.Sprintf("%s meets the bug at record %d of %s", k.name, n, s.id))
 	if k.Bug == FailsAlways {
 		return 3 * time.Minute, errBadRecord
+	}
+	if k.Bug == Outlasts {
+		return 6 * time.Minute, errBadRecord
 	}
 	k.hangs = true
 	return k.Length, nil

@@ -39,6 +39,7 @@ type Scenario struct {
 	// Deploy, unless zero, is when the first pod's process is replaced.
 	Deploy time.Duration
 
+	LoopStyle
 	Stream
 	Processor
 	Faults []Fault
@@ -56,6 +57,14 @@ const (
 	CustomKCL Consumer = "the KCL with a custom checkpointer"
 	Loop      Consumer = "a loop"
 )
+
+// LoopStyle is how a loop differs from harlow's, if it does.
+type LoopStyle struct {
+	// Updates and Leases are those of loopmodel.Config.
+	Updates, Leases bool
+	// DefaultProfile is set if its guard is not told that it is a loop.
+	DefaultProfile bool
+}
 
 // Stream is what the producers and the stream's owner do.
 type Stream struct {
@@ -101,6 +110,10 @@ type Processor struct {
 	// Queue, unless zero, is how many records can wait between the readers and a writer. A checkpoint
 	// passes a record once it is in there, and a worker that stops first empties it.
 	Queue int
+	// WriterSaves leaves each checkpoint to that writer instead, once it has written the batch.
+	WriterSaves bool
+	// Traced has the processor run under pprof labels of its own, as under a tracer.
+	Traced bool
 	// Bug shows on the first shard, from BugAt on.
 	Bug   Bug
 	BugAt time.Duration
@@ -129,6 +142,9 @@ const (
 	FailsAlways   Bug = "fails on one record, whoever reads it"
 	ReaderEnds    Bug = "lets one shard's reader end"
 	TooSlow       Bug = "is slower than its records come"
+	Outlasts      Bug = "tries one record for longer than an iterator lasts, whoever reads it"
+	Drops         Bug = "drops every batch, and saves no checkpoint for it"
+	WriterHangs   Bug = "has its writer hang, behind a long queue"
 	NoShardEnd    Bug = "never marks a shard finished"
 )
 

@@ -39,6 +39,7 @@ type shard struct {
 	lags     []time.Duration
 	readers  []*process // that of each lag
 	unwellAt time.Duration
+	namedAt  time.Duration // when a process last named it
 	pausedAt time.Duration // when it was last seen with a fault in force, or stood still for long
 }
 
@@ -63,6 +64,13 @@ func (s *shard) waits() bool {
 func (s *shard) move(now time.Duration) {
 	if s.blockedBy == noRecord {
 		s.movedAt = now
+	}
+}
+
+// block notes that a record will not be written.
+func (s *shard) block(n int) {
+	if s.blockedBy == noRecord {
+		s.blockedBy = n
 	}
 }
 

@@ -25,8 +25,9 @@ type worker struct {
 	told             time.Duration // to stop, or never
 	readings         map[*shard]*reading
 
-	queue     chan queued
-	unwritten int // records that have been sent to it
+	queue       chan queued
+	writerHangs bool
+	unwritten   int // records that have been sent to it
 
 	batches, calls int // under way
 	// busyAt is when it was last seen with a batch, a write or a call under way, which Shutdown has to wait for.
@@ -114,7 +115,7 @@ func (k *worker) kclConfig() kclmodel.Config {
 	cfg := k.Worker
 	cfg.WorkerID = k.name
 	cfg.Seed = k.Seed<<16 | uint64(k.index<<12+k.built)
-	cfg.Process = func(b kclmodel.Batch) { _ = k.handle(b) } // only a loop's processor fails
+	cfg.Process = func(b kclmodel.Batch) { _ = k.handle(b) } // a KCL's processor has no result
 	if k.Consumer == CustomKCL {
 		store := k.watchCalls(k.connectToStore())
 		cfg.Checkpointer = &store
@@ -165,6 +166,8 @@ func (k *worker) runLoop(ctx context.Context) error {
 		FromStart:  k.Worker.FromStart,
 		MaxRecords: k.Worker.MaxRecords,
 		Idle:       k.Worker.Idle,
+		Updates:    k.Updates,
+		Leases:     k.Leases,
 		Handle: func(shard string, r types.Record) error {
 			return k.handle(kclmodel.Batch{Shard: shard, Records: []types.Record{r}})
 		},
