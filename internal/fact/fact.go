@@ -64,7 +64,7 @@ type Observation struct {
 
 	// Chain counts up with each opening of a shard. A read or an event has that of the opening which led to it.
 	Chain uint64
-	// Goroutine has made the call. It is known for a listing, a denial, an opening, and the first read after one.
+	// Goroutine has made the call. It is known for a listing, a denial, a release, an opening, and the first read after one.
 	Goroutine goroutines.ID
 }
 

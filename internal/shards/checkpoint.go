@@ -57,7 +57,10 @@ func (r *Rule) awaitCheckpoint(s *shard, b *batch, now time.Time) {
 	s.addUnsaved(b)
 	s.skipped += b.records
 	if s.savedAt.IsZero() {
-		s.savedAt = now
+		s.savedAt = cmp.Or(s.unsavedSince, now)
+	}
+	if !fact.IsLater(b.first.sequenceNumber, s.checkpoint) { // it has saved one within this batch
+		return
 	}
 
 	habit := r.habitOn(s)

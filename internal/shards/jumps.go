@@ -123,14 +123,14 @@ func (r *Rule) checkGap(s *shard, readUpTo, now time.Time) {
 	}
 }
 
-// checkReplay is called before a read is taken in. It looks only at a reader's first records.
+// checkReplay is called before a reader's first records are taken in.
 func (r *Rule) checkReplay(s *shard, answer *fact.Batch) {
-	if s.lastRecord != "" || answer.Oldest == 0 || s.carried {
+	if answer.Oldest == 0 || s.carried {
 		return
 	}
 	got := s.passed.arrival
 	if s.gotRecords { // the same worker opens the shard again, so its processor has had the last batch too
-		got = max(got, s.inHand.last.arrival)
+		got = max(got, s.lastGiven.last.arrival)
 	}
 	from, until := time.UnixMilli(answer.Oldest), time.UnixMilli(got)
 	if until.Sub(from) > timing.FarBack {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/timing"
 )
 
@@ -79,6 +80,7 @@ func (r *Rule) observeLease(s *shard, o *fact.Observation, now time.Time) (relea
 		released = r.seesLeases()
 		if released {
 			r.release(s, now)
+			s.endReader(o.Goroutine, now)
 		}
 	default:
 		r.writeCheckpoint(s, o, now)
@@ -214,8 +216,15 @@ func (r *Rule) release(s *shard, now time.Time) {
 	s.leased = false
 	s.believed = ""
 	s.item.Owner = ""
-	s.overtaken = false
-	s.leave(now)
+}
+
+// endReader is for the Go KCL, whose reader releases the lease as it ends. That may be an earlier one.
+func (s *shard) endReader(goroutine goroutines.ID, now time.Time) {
+	if goroutine == s.goroutine {
+		s.leave(now)
+	} else {
+		s.overtaken = false
+	}
 }
 
 func (r *Rule) writeCheckpoint(s *shard, o *fact.Observation, now time.Time) {
@@ -240,6 +249,7 @@ func (r *Rule) observeRow(s *shard, o *fact.Observation, now time.Time) (release
 	case fact.RowReleased:
 		released = s.leased
 		r.release(s, now)
+		s.leave(now)
 		return released
 	case fact.RowClaimed:
 		r.noteKind(otherLeases)
@@ -249,6 +259,7 @@ func (r *Rule) observeRow(s *shard, o *fact.Observation, now time.Time) (release
 		s.renewedAt = now
 		s.lastCall = now
 	case fact.CheckpointAskedFor:
+		r.noteKind(noLeases)
 		r.consumer.savesCheckpoints = true
 	default:
 	}
@@ -278,6 +289,7 @@ func (r *Rule) readRow(s *shard, owner string, now time.Time) (released bool) {
 	default:
 		released = s.leased
 		r.release(s, now)
+		s.leave(now)
 		s.item.Owner = owner
 		s.isLive = true
 	}
@@ -297,7 +309,7 @@ func (r *Rule) isPeers(s *shard) bool { return !s.leased && !s.reading && r.peer
 func (r *Rule) leaveToPeer(s *shard, now time.Time) {
 	r.consumer.lastShared = now
 	s.leftToPeer = true
-	s.repeats = recurrence{}
+	r.excuseRepeats(s)
 	s.unsavedSince = time.Time{}
 	s.timesheet.lastCall = time.Time{}
 	s.forgetUnsaved()

@@ -22,6 +22,7 @@ type position struct {
 
 	inHand    batch         // or else the last
 	ahead     []batch       // the events that the SDK has read since, which the consumer may not have yet
+	lastGiven batch         // the last with records
 	perRecord time.Duration // that the last batch has taken
 
 	movedAt    time.Time  // when it last got further
@@ -79,16 +80,19 @@ func newBatch(answer *fact.Batch, floor, now time.Time) batch {
 
 // advance takes in a read. IsFirst is set for the first since the shard was opened.
 func (r *Rule) advance(s *shard, o *fact.Observation, isFirst bool, now time.Time) {
+	if isFirst && s.carried {
+		s.givenTwice = s.inHand.last.sequenceNumber
+	}
 	before := s.oldestUnprocessed()
 	var readUpTo time.Time
 	if !s.leftToPeer {
 		readUpTo = s.afterBatch()
 	}
-	r.checkReplay(s, &o.Batch)
+	if s.lastRecord == "" && o.Batch.Records > 0 {
+		r.checkFirstRecords(s, &o.Batch, now)
+	}
 	switch {
-	case isFirst:
-		r.takeFirst(s, &o.Batch, now)
-	case o.Chain != s.chain: // of two readers, the other has read
+	case isFirst || o.Chain != s.chain: // of two readers, the other may have read
 		s.ahead = s.ahead[:0]
 		s.take(newBatch(&o.Batch, time.Time{}, now), now)
 	case o.Outcome.IsEvent():
@@ -105,27 +109,34 @@ func (r *Rule) advance(s *shard, o *fact.Observation, isFirst bool, now time.Tim
 	}
 }
 
-// takeFirst is progress only if the reader begins later than the last one's batch did.
-func (r *Rule) takeFirst(s *shard, answer *fact.Batch, now time.Time) {
-	b := newBatch(answer, time.Time{}, now)
-	if s.carried {
-		s.givenTwice = s.inHand.last.sequenceNumber
-	}
+// checkFirstRecords is called before a reader's first records are taken in. It is progress only if they
+// begin later than the last batch did.
+func (r *Rule) checkFirstRecords(s *shard, answer *fact.Batch, now time.Time) {
+	r.checkReplay(s, answer)
+	first := record{answer.Oldest, answer.First}
 	switch {
-	case b.records == 0 || s.readToEnd: // then its end counts as a repeat
-	case b.first.follows(s.inHand.last) && b.first.follows(s.passed):
+	case first.follows(s.lastGiven.last) && s.justOpened:
 		r.finishBatch(s, now)
-	case !b.first.follows(s.inHand.first) || !b.first.follows(s.passed) && s.inHand.first == (record{}):
+	case !first.follows(s.lastGiven.first) && !s.readToEnd: // or else its end counts as the repeat
 		s.repeat(now)
 	}
-	s.ahead = s.ahead[:0]
-	s.take(b, now)
+	if !first.follows(s.passed) { // they come again, and then await their checkpoint anew
+		s.unsaved = s.unsaved[:0]
+	}
 }
 
-// repeat is for a reader that gets no further than the last. The batch in hand is the one that neither gets past.
+// repeat is for a reader that gets no further than the last.
 func (s *shard) repeat(now time.Time) {
 	s.repeats.add(now)
-	s.repeated = s.unfinished()
+	s.repeated = s.recordsOf(&s.lastGiven)
+}
+
+// excuseRepeats is for a shard that another process reads too. If that gets further, a checkpoint will show
+// it as the shard is next opened. Nothing will for a consumer that saves none.
+func (r *Rule) excuseRepeats(s *shard) {
+	if !r.consumer.savesCheckpoints && !s.readToEnd {
+		s.repeats = recurrence{}
+	}
 }
 
 // readAhead is by how many events an SDK can be ahead of the consumer. Old ones stay within one.
@@ -162,6 +173,9 @@ func (s *shard) takeAnotherEvent(now time.Time) {
 
 func (s *shard) take(b batch, now time.Time) {
 	s.inHand = b
+	if b.records > 0 {
+		s.lastGiven = b
+	}
 	s.at = b.from
 	s.leftToPeer = false
 	s.idle(now)
@@ -181,9 +195,9 @@ func (r *Rule) finishBatch(s *shard, now time.Time) {
 	if b.records == 0 {
 		return
 	}
+	r.awaitCheckpoint(s, b, now)
 	if b.last.follows(s.passed) {
 		s.passed = b.last
-		r.awaitCheckpoint(s, b, now)
 		s.move(now)
 	}
 	s.at = b.until
@@ -219,7 +233,7 @@ func (s *shard) oldestUnprocessed() time.Time {
 	switch {
 	case s.leftToPeer:
 		return time.Time{}
-	case s.owesCheckpoint():
+	case s.owesCheckpoint() && len(s.unsaved) > 0:
 		return timing.Earlier(s.at, s.unsaved[0].from)
 	default:
 		return s.at

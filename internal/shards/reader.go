@@ -30,7 +30,7 @@ type reader struct {
 
 	goroutine goroutines.ID
 	stack     *goroutines.Stack // where that was found to wait, once it was overdue
-	overtaken bool              // it began while another still had a batch in hand
+	overtaken bool              // an earlier reader still has a batch in hand
 	readTwice bool              // which has been warned of
 }
 
@@ -48,7 +48,7 @@ func (r *Rule) open(s *shard, o *fact.Observation, now time.Time) {
 	s.readTwice = false
 	if o.Goroutine == s.goroutine {
 		s.putDown(now)
-	} else if s.inBatch && r.holds(s) { // the Go KCL would have released the lease as that reader ended
+	} else if r.seesLeases() && (s.hasBatch() || s.overtaken) { // or else that reader would have released the lease
 		s.overtaken = true
 		r.warnOfSecondReader(s, now)
 	}
@@ -91,6 +91,10 @@ func (r *Rule) read(s *shard, o *fact.Observation, now time.Time) {
 }
 
 func (r *Rule) fail(s *shard, o *fact.Observation, now time.Time) {
+	isOfAnother := o.Goroutine != 0 && o.Goroutine != s.goroutine && o.From != nil
+	if isOfAnother && s.hasBatch() && r.seesLeases() { // a second reader has failed to open the shard
+		return
+	}
 	s.comeBack(now)
 	if o.Class.Code == api.InUse {
 		r.noteTakeover(s, now)
@@ -112,7 +116,7 @@ func (r *Rule) fail(s *shard, o *fact.Observation, now time.Time) {
 
 // noteTakeover is for a subscription that Kinesis has given to another reader, who may get further.
 func (r *Rule) noteTakeover(s *shard, now time.Time) {
-	s.repeats = recurrence{}
+	r.excuseRepeats(s)
 	if s.subscriptions > 0 {
 		r.warnIfItRecurs(s, TakenOver, now)
 	}
@@ -128,6 +132,8 @@ func (r *Rule) end(s *shard, now time.Time) {
 		s.finished = true
 	}
 }
+
+func (s *shard) hasBatch() bool { return s.reading && s.inBatch }
 
 // leave is for a reader that has ended.
 func (s *shard) leave(now time.Time) {
@@ -188,10 +194,8 @@ func (s *shard) isInLastBatch() bool {
 	return s.atEnd && s.inBatch && s.stack != nil && !s.anyChild((*shard).wasOpened)
 }
 
-// isBegun reports whether any worker has tried to read the shard, and isRead whether the present one has had an answer.
+// isBegun reports whether any worker has tried to read the shard.
 func (s *shard) isBegun() bool { return !s.lastActive.IsZero() }
-
-func (s *shard) isRead() bool { return !s.lastRead.IsZero() }
 
 // isOverdue is a tick early, so that a look can come before the finding.
 func (r *Rule) isOverdue(s *shard, now time.Time) bool {

@@ -101,12 +101,12 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 		report.Pace = s.timesheet.pace(now)
 		report.Pace.LossPerHour, report.Pace.LossIsKnown = s.trend.lossPerHour(now)
 	case Hung, Slow:
-		report.Records = s.unfinished()
+		report.Records = s.recordsOf(&s.inHand)
 		report.Stack = s.stack
 	case Repeated:
 		report.Records = s.repeated
 		report.Stack = s.stack
-		report.OutlastsIterator = s.perRecord*time.Duration(s.inHand.records) >= timing.IteratorLifetime
+		report.OutlastsIterator = s.perRecord*time.Duration(s.lastGiven.records) >= timing.IteratorLifetime
 	case Unsaved:
 		report.Records = s.firstUnsaved()
 	default:
@@ -114,9 +114,8 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 	return report
 }
 
-// unfinished returns the records that the reader may be at work on.
-func (s *shard) unfinished() Records {
-	b := &s.inHand
+// recordsOf returns those of a batch, and of the events that the SDK has read after it.
+func (s *shard) recordsOf(b *batch) Records {
 	if b.records == 0 {
 		return Records{}
 	}

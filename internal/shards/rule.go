@@ -76,9 +76,9 @@ func (r *Rule) getsNoFurther(s *shard, now time.Time) bool {
 	if s.repeats.count < repeatsToReport || now.Sub(s.repeats.first) <= r.cfg.Times.MaxBatchTime {
 		return false
 	}
-	goesOn := s.isDue() || now.Sub(s.lastActive) <= r.cfg.Times.Lasting()
-	isPassed := s.isMarkedFinished() || s.readToEnd && s.anyChild((*shard).isRead)
-	return goesOn && !isPassed
+	goesOn := !s.leftToPeer && (s.isDue() || now.Sub(s.lastActive) <= r.cfg.Times.Lasting())
+	childWaits := s.anyChild(func(child *shard) bool { return child.lastActive.Before(s.repeats.first) })
+	return goesOn && !s.isMarkedFinished() && (childWaits || !s.readToEnd)
 }
 
 func (r *Rule) whyNoFurther(s *shard) Finding {

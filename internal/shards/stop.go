@@ -33,8 +33,8 @@ func (r *Rule) ReasonToStop(tableFails bool, now time.Time) *Report {
 func (r *Rule) stopMayNotEnd(stuck *shard, now time.Time) bool {
 	becameStuck := r.stuckFrom(stuck)
 	for _, s := range r.shards {
-		unproven := s.inBatch && s.lastBack.Before(becameStuck)
-		if unproven || s.overtaken || r.standsStill(s, now) && s.reading {
+		unproven := s.hasBatch() && s.lastBack.Before(becameStuck)
+		if unproven || s.overtaken || s.reading && now.Sub(s.lastBack) > r.cfg.Times.MaxBatchTime {
 			return true
 		}
 	}

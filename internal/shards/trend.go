@@ -124,10 +124,8 @@ func (t *trend) update(atBest time.Duration, now time.Time, times *timing.Settin
 	case t.behind:
 		t.behind = lately >= before.lag-times.LagRecovery()
 	case now.Sub(t.began) < patience:
-	case lately == noRead:
-		t.behind = atBest >= before.lag
 	default:
-		t.behind = lately >= before.lag
+		t.behind = min(lately, atBest) >= before.lag
 	}
 }
 
@@ -143,7 +141,8 @@ func (t *trend) lossPerHour(now time.Time) (_ time.Duration, known bool) {
 		return 0, false
 	}
 	hours := last.at.Sub(before.at).Hours()
-	return time.Duration(float64(max(last.lag-before.lag, 0)) / hours).Round(time.Minute), true
+	loss := time.Duration(float64(max(last.lag-before.lag, 0)) / hours).Round(time.Minute)
+	return loss, loss <= time.Hour // more is a step back, and no growth
 }
 
 // noteLag is called once a read is taken in.

@@ -33,7 +33,7 @@ func (r *Rule) LastMove() (last time.Time) {
 // HasMovingBatch reports whether the worker has a batch in hand that is not yet overdue.
 func (r *Rule) HasMovingBatch(now time.Time) bool {
 	return slices.ContainsFunc(r.shards, func(s *shard) bool {
-		return s.reading && s.inBatch && now.Sub(s.lastBack) <= r.cfg.Times.MaxBatchTime
+		return s.hasBatch() && now.Sub(s.lastBack) <= r.cfg.Times.MaxBatchTime
 	})
 }
 

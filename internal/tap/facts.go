@@ -23,7 +23,7 @@ func (t *Tap) beforeCall(seen *fact.Observation, in middleware.InitializeInput) 
 	case *dynamodb.UpdateItemInput:
 		// The KCL has let go of the shard by now, and may look at it again while the SDK still retries.
 		if seen.Shard != "" && lease.Releases(p) {
-			t.tell(seen.Call, seen.Shard, fact.Observation{Event: fact.LeaseDropped})
+			t.tell(seen.Call, seen.Shard, fact.Observation{Event: fact.LeaseDropped, Goroutine: goroutines.Current()})
 		}
 	case *kinesis.GetShardIteratorInput:
 		seen.From = positionOf(p.ShardIteratorType, p.StartingSequenceNumber, p.Timestamp)

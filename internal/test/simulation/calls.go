@@ -165,6 +165,9 @@ func (k *worker) noteWrite(put *dynamodb.PutItemInput) {
 		r.lastBack = k.now()
 		r.unsavedSince = never
 	}
+	if isCheckpoint && r.letGo { // a writer saves it late
+		return
+	}
 	if !isCheckpoint {
 		r.lastLease = k.now()
 	}

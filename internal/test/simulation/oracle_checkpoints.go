@@ -31,7 +31,14 @@ func (s *sinceSave) add(records int, now time.Duration) {
 	s.recordsOfLast = records
 }
 
-func (p *process) noteCheckpoint(s *shard) {
+// noteCheckpoint is for a KCL. A new one is progress, even among records that an earlier reader has had.
+func (p *process) noteCheckpoint(s *shard, checkpoint string) {
+	if checkpoint != s.saved {
+		s.saved = checkpoint
+		for _, other := range p.processes() {
+			other.met(s).seesStill = never
+		}
+	}
 	since := &p.met(s).sinceSave
 	if since.saved {
 		p.habit = habit{known: true, time: max(p.habit.time, p.since(since.began)), records: max(p.habit.records, since.records)}

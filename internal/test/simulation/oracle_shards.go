@@ -144,7 +144,8 @@ func (k *worker) hasOnlyPolled(s *shard) bool {
 // isOutOfAction reports whether the process says that it cannot read at all.
 func (p *process) isOutOfAction() bool {
 	failsEverywhere := func(problem health.Problem) bool {
-		return problem.Shard == "" && problem.Symptom == "" && problem.Code != "" && problem.Role != detector.Absorbed
+		callFails := problem.Symptom == "" && problem.Code != "" && problem.Role != detector.Absorbed
+		return problem.Shard == "" && (callFails || problem.Symptom == health.Unread)
 	}
 	return p.stats.State == health.Failed || slices.ContainsFunc(p.stats.Problems, failsEverywhere)
 }

@@ -76,7 +76,7 @@ func (k *worker) checkpoint(b kclmodel.Batch, at string) {
 }
 
 func (k *worker) save(b kclmodel.Batch, at string) {
-	k.locked(func() { k.noteCheckpoint(k.shard(b.Shard)) })
+	k.locked(func() { k.noteCheckpoint(k.shard(b.Shard), at) })
 	err := b.Checkpoint(at)
 	for err != nil && k.RetriesCheckpoints && sleep(k.life, checkpointRetry) {
 		err = b.Checkpoint(at)

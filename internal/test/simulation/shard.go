@@ -24,7 +24,7 @@ type shard struct {
 	// blockedBy is a record on which a reader has hung or failed, until one gets past it.
 	blockedBy int
 	ended     bool   // a processor has seen its end
-	saved     string // the last checkpoint of a loop
+	saved     string // its last checkpoint
 
 	reader    *process      // the last to get a batch of it
 	firstRead time.Duration // or never
