@@ -220,10 +220,10 @@ func (r *Rule) release(s *shard, now time.Time) {
 
 // endReader is for the Go KCL, whose reader releases the lease as it ends. That may be an earlier one.
 func (s *shard) endReader(goroutine goroutines.ID, now time.Time) {
-	if goroutine == s.goroutine {
-		s.leave(now)
+	if s.rival != 0 && goroutine != s.goroutine {
+		s.rival = 0
 	} else {
-		s.overtaken = false
+		s.leave(now)
 	}
 }
 

@@ -30,8 +30,10 @@ type reader struct {
 
 	goroutine goroutines.ID
 	stack     *goroutines.Stack // where that was found to wait, once it was overdue
-	overtaken bool              // an earlier reader still has a batch in hand
-	readTwice bool              // which has been warned of
+	// rival is another reader of the Go KCL's that has yet to release the lease: an earlier one that still
+	// has a batch in hand, or one that has failed to open the shard.
+	rival     goroutines.ID
+	readTwice bool // since the last opening, and that has been warned of
 }
 
 func (r *Rule) open(s *shard, o *fact.Observation, now time.Time) {
@@ -48,8 +50,13 @@ func (r *Rule) open(s *shard, o *fact.Observation, now time.Time) {
 	s.readTwice = false
 	if o.Goroutine == s.goroutine {
 		s.putDown(now)
-	} else if r.seesLeases() && (s.hasBatch() || s.overtaken) { // or else that reader would have released the lease
-		s.overtaken = true
+	} else if r.seesLeases() && s.hasBatch() { // that reader would have released the lease as it ended
+		s.rival = s.goroutine
+	}
+	if s.rival == o.Goroutine {
+		s.rival = 0
+	}
+	if s.rival != 0 {
 		r.warnOfSecondReader(s, now)
 	}
 	s.goroutine = o.Goroutine
@@ -71,7 +78,7 @@ func (r *Rule) read(s *shard, o *fact.Observation, now time.Time) {
 		s.goroutine = o.Goroutine
 	}
 	if o.Chain != 0 && o.Chain < s.chain { // an earlier reader is back
-		s.overtaken = false
+		s.rival = 0
 		r.warnOfSecondReader(s, now)
 	}
 
@@ -93,6 +100,7 @@ func (r *Rule) read(s *shard, o *fact.Observation, now time.Time) {
 func (r *Rule) fail(s *shard, o *fact.Observation, now time.Time) {
 	isOfAnother := o.Goroutine != 0 && o.Goroutine != s.goroutine && o.From != nil
 	if isOfAnother && s.hasBatch() && r.seesLeases() { // a second reader has failed to open the shard
+		s.rival = o.Goroutine
 		return
 	}
 	s.comeBack(now)

@@ -78,7 +78,8 @@ func (r *Rule) getsNoFurther(s *shard, now time.Time) bool {
 	}
 	goesOn := !s.leftToPeer && (s.isDue() || now.Sub(s.lastActive) <= r.cfg.Times.Lasting())
 	childWaits := s.anyChild(func(child *shard) bool { return child.lastActive.Before(s.repeats.first) })
-	return goesOn && !s.isMarkedFinished() && (childWaits || !s.readToEnd)
+	isPassed := s.isMarkedFinished() || s.readToEnd && len(s.children) > 0 && !childWaits
+	return goesOn && !isPassed
 }
 
 func (r *Rule) whyNoFurther(s *shard) Finding {

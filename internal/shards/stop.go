@@ -34,7 +34,7 @@ func (r *Rule) stopMayNotEnd(stuck *shard, now time.Time) bool {
 	becameStuck := r.stuckFrom(stuck)
 	for _, s := range r.shards {
 		unproven := s.hasBatch() && s.lastBack.Before(becameStuck)
-		if unproven || s.overtaken || s.reading && now.Sub(s.lastBack) > r.cfg.Times.MaxBatchTime {
+		if unproven || s.rival != 0 || s.reading && now.Sub(s.lastBack) > r.cfg.Times.MaxBatchTime {
 			return true
 		}
 	}

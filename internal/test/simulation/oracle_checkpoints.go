@@ -39,6 +39,9 @@ func (p *process) noteCheckpoint(s *shard, checkpoint string) {
 			other.met(s).seesStill = never
 		}
 	}
+	if p.Consumer == KCL && !p.WriterSaves { // it moves, even if the call fails
+		p.worker.reading(s).lastBack = p.now()
+	}
 	since := &p.met(s).sinceSave
 	if since.saved {
 		p.habit = habit{known: true, time: max(p.habit.time, p.since(since.began)), records: max(p.habit.records, since.records)}
