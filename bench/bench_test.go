@@ -142,6 +142,34 @@ func BenchmarkMiddleware(b *testing.B) {
 	}
 }
 
+// BenchmarkShare measures the middleware as a share of a whole GetRecords. It takes turns between the two, so
+// that a machine whose speed varies slows both alike.
+func BenchmarkShare(b *testing.B) {
+	const callsPerTurn, readsPerTurn = 100, 10_000
+	guard := newGuard(b)
+	defer guard.Close()
+	traffic := awstest.NewTraffic(guard.Wrap(aws.Config{}), 0, shards)
+	traffic.Open()
+	bare := awstest.NewClients(awstest.Config(awstest.Healthy))
+
+	var inCalls, inMiddleware time.Duration
+	for b.Loop() {
+		began := time.Now()
+		for range callsPerTurn {
+			require.NoError(b, bare.Call(b.Context(), "GetRecords"))
+		}
+		inCalls += time.Since(began)
+
+		began = time.Now()
+		for n := range readsPerTurn {
+			traffic.Read(n % shards)
+		}
+		inMiddleware += time.Since(began)
+	}
+	perCall, perRead := inCalls.Seconds()/callsPerTurn, inMiddleware.Seconds()/readsPerTurn
+	b.ReportMetric(100*perRead/perCall, "%-of-a-call")
+}
+
 // BenchmarkShards measures the work that grows with the number of shards: the look at
 // each of them that a guard takes every second, and a status.
 func BenchmarkShards(b *testing.B) {

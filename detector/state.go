@@ -122,6 +122,9 @@ func (r *Rule) Observe(o *Observation, w Worker, now time.Time) *Verdict {
 	return nil
 }
 
+// NoteRead can take the place of Observe for a read of the worker's that has succeeded, while there is no streak.
+func (r *Rule) NoteRead(now time.Time) { r.pace.noteRead(now) }
+
 // onSuccess sets a success against the denials and the errors of its call.
 func (r *Rule) onSuccess(o *Observation, w Worker) {
 	if s := r.denialsOf(o.Call); s != nil {

@@ -10,10 +10,12 @@ package judge
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kclguard/kclguard/clock"
 	"github.com/kclguard/kclguard/detector"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/shards"
@@ -40,7 +42,9 @@ type Judge struct {
 	changed  bool // the evidence has
 	closed   bool
 	nextLook time.Time // for the readers' goroutines, at the earliest
-	timer    clock.Timer
+	// timesReads is the shards' wish at the last tick, for the tap to read with no lock.
+	timesReads atomic.Bool
+	timer      clock.Timer
 }
 
 // worker is what the judge itself keeps of the present worker.
@@ -98,6 +102,11 @@ func (j *Judge) Observe(o *fact.Observation) {
 	}
 	now := j.Clock.Now()
 	j.wake(now)
+	if j.isQuietRead(o) {
+		j.progress.ObserveRead(o, now)
+		j.lockout.NoteRead(now)
+		return
+	}
 
 	own, role := j.Owns(o.Call), j.Role(o.Call)
 	if !o.Probe {
@@ -106,7 +115,7 @@ func (j *Judge) Observe(o *fact.Observation) {
 	switch {
 	case o.Outcome == detector.Untraced:
 		j.progress.CountUntracedRead(now)
-		j.lockout.Observe(&o.Observation, detector.Worker{}, now)
+		j.lockout.NoteRead(now)
 	case o.Event == fact.LeaseProbed:
 		j.followShard(o, role, now)
 	case !own && o.Call.IsStreamRead():
@@ -120,6 +129,14 @@ func (j *Judge) Observe(o *fact.Observation) {
 		j.progress.DescribeCall(&w, o, role)
 		j.checkAccess(o, w, now)
 	}
+}
+
+// isQuietRead reports whether the call is a poll that has succeeded while no call fails. Those are nearly
+// all of a consumer's calls, and the lock-out rule needs only their time.
+func (j *Judge) isQuietRead(o *fact.Observation) bool {
+	isRead := o.Call.Operation == api.GetRecords && o.Outcome.Allowed() && !o.Probe
+	isQuiet := !j.lockout.HasStreaks() && !j.awaited.isAwaited() && j.worker.verdict == nil
+	return isRead && isQuiet && o.Call.Name == j.Stream()
 }
 
 // counts reports whether a call is of the present worker, or a probe that is still wanted.
@@ -189,3 +206,6 @@ func (j *Judge) unlockAndTell() {
 		j.onChange()
 	}
 }
+
+// WantsReadsTimed is [shards.Rule.WantsReadsTimed]. To read the clock twice more is a good part of what a call costs.
+func (j *Judge) WantsReadsTimed() bool { return j.timesReads.Load() }

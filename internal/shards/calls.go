@@ -13,9 +13,6 @@ import (
 // Observe takes in a call to the consumer's own stream or tables, or the probe of a lease. It reports
 // whether the worker has let go of a shard with it.
 func (r *Rule) Observe(o *fact.Observation, role detector.Role, now time.Time) (released bool) {
-	if r.wish.since.IsZero() {
-		r.wish.since = now
-	}
 	s := r.track(o.Shard)
 	if o.Call.Service == detector.Kinesis {
 		r.observeStream(s, o, now)
@@ -31,8 +28,15 @@ func (r *Rule) Observe(o *fact.Observation, role detector.Role, now time.Time) (
 	if o.Goroutine != 0 && (o.Outcome == detector.Denied || o.Call.Operation == api.ListShards) {
 		r.noteOtherWork(o.Goroutine, now)
 	}
-	r.noteContentment(troubled, now)
+	r.noteWish(troubled, now)
 	return released
+}
+
+// ObserveRead is a short way through Sight and Observe, for a poll of the consumer's stream that has succeeded.
+func (r *Rule) ObserveRead(o *fact.Observation, now time.Time) {
+	r.watch.sawStream = true
+	r.observeStream(r.track(o.Shard), o, now)
+	r.noteWish(false, now)
 }
 
 func (r *Rule) observeStream(s *shard, o *fact.Observation, now time.Time) {

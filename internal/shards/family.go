@@ -111,7 +111,7 @@ func (s *shard) isOwed() bool {
 func (s *shard) earliestRecord() time.Time {
 	earliest := s.bornAfter
 	for _, parent := range s.parents {
-		if arrival := max(parent.passed.arrival, parent.lastGiven.last.arrival); arrival != 0 {
+		if arrival := max(parent.passed.arrival, parent.lastGiven().last.arrival); arrival != 0 {
 			earliest = timing.Later(earliest, time.UnixMilli(arrival))
 		}
 	}

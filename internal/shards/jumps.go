@@ -130,7 +130,7 @@ func (r *Rule) checkReplay(s *shard, answer *fact.Batch) {
 	}
 	got := s.passed.arrival
 	if s.gotRecords { // the same worker opens the shard again, so its processor has had the last batch too
-		got = max(got, s.lastGiven.last.arrival)
+		got = max(got, s.lastGiven().last.arrival)
 	}
 	from, until := time.UnixMilli(answer.Oldest), time.UnixMilli(got)
 	if until.Sub(from) > timing.FarBack {

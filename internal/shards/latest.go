@@ -183,8 +183,11 @@ func (r *Rule) renewalOf(s *shard, timeout time.Time) time.Time {
 	return timing.Earlier(timeout.Add(-r.consumer.leaseTime), s.seenAt)
 }
 
-// noteContentment takes in any call.
-func (r *Rule) noteContentment(troubled bool, now time.Time) {
+// noteWish takes in any call.
+func (r *Rule) noteWish(troubled bool, now time.Time) {
+	if r.wish.since.IsZero() {
+		r.wish.since = now
+	}
 	switch {
 	case r.seesLeases():
 	case troubled || r.wish.lastUnrest.IsZero():

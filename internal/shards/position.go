@@ -20,10 +20,10 @@ type position struct {
 	leftToPeer bool      // another process has moved the shard on since
 	readToEnd  bool
 
-	inHand    batch         // or else the last
-	ahead     []batch       // the events that the SDK has read since, which the consumer may not have yet
-	lastGiven batch         // the last with records
-	perRecord time.Duration // that the last batch has taken
+	inHand      batch         // or else the last
+	ahead       []batch       // the events that the SDK has read since, which the consumer may not have yet
+	beforeEmpty batch         // the last with records, if the reads since have had none
+	perRecord   time.Duration // that the last batch has taken
 
 	movedAt    time.Time  // when it last got further
 	repeats    recurrence // the readers since then that have begun no later than the last
@@ -33,7 +33,8 @@ type position struct {
 
 // batch is the stretch of a shard that one read has covered.
 type batch struct {
-	records     int       // zero once its reader has got past them
+	given       int       // records
+	records     int       // that its reader has not got past: all of those, or none
 	from, until time.Time // the position while it is in hand, and after it
 	first, last record
 }
@@ -56,6 +57,7 @@ func (r record) follows(other record) bool {
 // zero. It keeps a host's clock that is ahead from making fresh records look old.
 func newBatch(answer *fact.Batch, floor, now time.Time) batch {
 	b := batch{
+		given:   answer.Records,
 		records: answer.Records,
 		first:   record{answer.Oldest, answer.First},
 		last:    record{answer.Newest, answer.Last},
@@ -83,11 +85,8 @@ func (r *Rule) advance(s *shard, o *fact.Observation, isFirst bool, now time.Tim
 	if isFirst && s.carried {
 		s.givenTwice = s.inHand.last.sequenceNumber
 	}
-	before := s.oldestUnprocessed()
-	var readUpTo time.Time
-	if !s.leftToPeer {
-		readUpTo = s.afterBatch()
-	}
+	before, wasPeers := s.at, s.leftToPeer
+	readUpTo := s.afterBatch()
 	if s.lastRecord == "" && o.Batch.Records > 0 {
 		r.checkFirstRecords(s, &o.Batch, now)
 	}
@@ -101,10 +100,12 @@ func (r *Rule) advance(s *shard, o *fact.Observation, isFirst bool, now time.Tim
 		r.finishBatch(s, now)
 		s.take(newBatch(&o.Batch, s.inHand.until, now), now)
 	}
-	r.checkGap(s, readUpTo, now)
+	if !wasPeers {
+		r.checkGap(s, readUpTo, now)
+	}
 	s.noteRecords(&o.Batch, now)
 
-	if s.finding != Well && s.oldestUnprocessed().Before(before) { // its records expire sooner than was said
+	if s.at.Before(before) && s.finding != Well { // its records expire sooner than was said
 		r.changed = true
 	}
 }
@@ -115,9 +116,9 @@ func (r *Rule) checkFirstRecords(s *shard, answer *fact.Batch, now time.Time) {
 	r.checkReplay(s, answer)
 	first := record{answer.Oldest, answer.First}
 	switch {
-	case first.follows(s.lastGiven.last) && s.justOpened:
+	case first.follows(s.lastGiven().last) && s.justOpened:
 		r.finishBatch(s, now)
-	case !first.follows(s.lastGiven.first) && !s.readToEnd: // or else its end counts as the repeat
+	case !first.follows(s.lastGiven().first) && !s.readToEnd: // or else its end counts as the repeat
 		s.repeat(now)
 	}
 	if !first.follows(s.passed) { // they come again, and then await their checkpoint anew
@@ -128,7 +129,7 @@ func (r *Rule) checkFirstRecords(s *shard, answer *fact.Batch, now time.Time) {
 // repeat is for a reader that gets no further than the last.
 func (s *shard) repeat(now time.Time) {
 	s.repeats.add(now)
-	s.repeated = s.recordsOf(&s.lastGiven)
+	s.repeated = s.recordsOf(s.lastGiven())
 }
 
 // excuseRepeats is for a shard that another process reads too. If that gets further, a checkpoint will show
@@ -172,10 +173,10 @@ func (s *shard) takeAnotherEvent(now time.Time) {
 }
 
 func (s *shard) take(b batch, now time.Time) {
-	s.inHand = b
-	if b.records > 0 {
-		s.lastGiven = b
+	if b.records == 0 && s.inHand.given > 0 {
+		s.beforeEmpty = s.inHand
 	}
+	s.inHand = b
 	s.at = b.from
 	s.leftToPeer = false
 	s.idle(now)
@@ -238,6 +239,14 @@ func (s *shard) oldestUnprocessed() time.Time {
 	default:
 		return s.at
 	}
+}
+
+// lastGiven returns the last batch with records.
+func (s *shard) lastGiven() *batch {
+	if s.inHand.given > 0 {
+		return &s.inHand
+	}
+	return &s.beforeEmpty
 }
 
 // afterBatch returns where the reader will be once the batch in hand is finished.

@@ -101,12 +101,14 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 		report.Pace = s.timesheet.pace(now)
 		report.Pace.LossPerHour, report.Pace.LossIsKnown = s.trend.lossPerHour(now)
 	case Hung, Slow:
-		report.Records = s.recordsOf(&s.inHand)
+		if s.inHand.records > 0 {
+			report.Records = s.recordsOf(&s.inHand)
+		}
 		report.Stack = s.stack
 	case Repeated:
 		report.Records = s.repeated
 		report.Stack = s.stack
-		report.OutlastsIterator = s.perRecord*time.Duration(s.lastGiven.records) >= timing.IteratorLifetime
+		report.OutlastsIterator = s.perRecord*time.Duration(s.lastGiven().given) >= timing.IteratorLifetime
 	case Unsaved:
 		report.Records = s.firstUnsaved()
 	default:
@@ -116,9 +118,6 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 
 // recordsOf returns those of a batch, and of the events that the SDK has read after it.
 func (s *shard) recordsOf(b *batch) Records {
-	if b.records == 0 {
-		return Records{}
-	}
 	records := Records{First: b.first.sequenceNumber, Last: b.last.sequenceNumber, Arrival: b.first.arrivedAt()}
 	for _, event := range s.ahead {
 		if fact.IsLater(event.last.sequenceNumber, records.Last) {

@@ -44,9 +44,12 @@ func (r *Rule) noteAge(batch *fact.Batch, now time.Time) {
 	if batch.Oldest == 0 {
 		return
 	}
-	before := r.Retention()
 	age := now.Sub(time.UnixMilli(batch.Oldest)) - batch.Waited
-	r.retention.oldestRead = max(r.retention.oldestRead, age)
+	if age <= r.retention.oldestRead {
+		return
+	}
+	before := r.Retention()
+	r.retention.oldestRead = age
 	if r.Retention() != before {
 		r.changed = true
 	}

@@ -40,6 +40,7 @@ type census struct {
 	holdsShard bool // under a lease
 	inBatch    bool // some shard's last read returned records
 	pending    bool // time alone can still change a finding
+	lags       bool // some shard is beyond MaxLag
 	wantsLook  bool // for the goroutine of an overdue reader
 
 	// waiting counts the open shards that have had no reader yet, as far as the worker knows.
@@ -73,6 +74,9 @@ func (r *Rule) Tick(tableFails bool, now time.Time) {
 		r.forget(func(s *shard) bool { return r.isAbandoned(s, now) })
 	}
 }
+
+// WantsReadsTimed reports whether it matters how long reads take, which is only to explain a lag.
+func (r *Rule) WantsReadsTimed() bool { return r.worker.census.lags }
 
 // IsPending reports whether time alone can still change a finding.
 func (r *Rule) IsPending() bool { return r.worker.census.pending }
@@ -159,6 +163,7 @@ func (r *Rule) count(c *census, s *shard, now time.Time) {
 		r.worker.lastInBatch = now
 	}
 	c.pending = c.pending || s.isDue() || !s.skippedSince.IsZero() || !s.knownUnread.IsZero()
+	c.lags = c.lags || len(s.trend.lows) > 0
 	c.wantsLook = c.wantsLook || r.wantsLook(s, now)
 
 	if !r.isOpen(s, now) {

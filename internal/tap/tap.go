@@ -133,7 +133,7 @@ func (t *Tap) send(
 	if seen.From != nil {
 		return t.open(ctx, seen, in, next)
 	}
-	if seen.Call.Operation != api.GetRecords {
+	if seen.Call.Operation != api.GetRecords || !t.cfg.Judge.WantsReadsTimed() {
 		return t.forward(ctx, seen, in, next)
 	}
 	began := t.cfg.Judge.Clock.Now()
