@@ -17,6 +17,7 @@ import (
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/scope"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/tenure"
@@ -27,11 +28,12 @@ import (
 type Judge struct {
 	// These need no lock.
 	*scope.Scope
-	Times    timing.Settings
-	Clock    clock.Clock
-	probes   bool
-	noLeases bool
-	onChange func()
+	Times          timing.Settings
+	Clock          clock.Clock
+	probes         bool
+	noLeases       bool
+	onChange       func()
+	findGoroutines func([]goroutines.ID) map[goroutines.ID]*goroutines.Stack
 
 	mu       sync.Mutex
 	lockout  *detector.Rule
@@ -70,14 +72,15 @@ func New(cfg Config, first *tenure.Tenure) (*Judge, error) {
 	}
 
 	return &Judge{
-		Scope:    consumer,
-		Times:    times,
-		Clock:    cfg.Clock,
-		probes:   cfg.Probes,
-		noLeases: cfg.Profile.NoLeases,
-		onChange: cfg.OnChange,
-		worker:   worker{tenure: first},
-		lockout:  rule,
+		Scope:          consumer,
+		Times:          times,
+		Clock:          cfg.Clock,
+		probes:         cfg.Probes,
+		noLeases:       cfg.Profile.NoLeases,
+		onChange:       cfg.OnChange,
+		findGoroutines: goroutines.Find,
+		worker:         worker{tenure: first},
+		lockout:        rule,
 		progress: shards.New(shards.Config{
 			Times:       times,
 			Scope:       consumer,

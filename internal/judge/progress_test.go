@@ -9,6 +9,7 @@ import (
 
 	"github.com/kclguard/kclguard/detector"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/goroutines"
 	"github.com/kclguard/kclguard/internal/shards"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -331,4 +332,20 @@ func TestTheWorkersOwnRenewalWithNoAnswerIsNotAPeers(t *testing.T) {
 	})
 	b.pass(2 * time.Second)
 	assert.Equal(t, shards.Stuck, b.finding())
+}
+
+func TestLooksForReadersBeginOnceOneIsOverdueAndTakeAThousandthOfTheTime(t *testing.T) {
+	b := newBench(t, noLeases)
+	looks := 0
+	b.findGoroutines = func(ids []goroutines.ID) map[goroutines.ID]*goroutines.Stack {
+		looks++
+		b.pass(time.Second)
+		return map[goroutines.ID]*goroutines.Stack{ids[0]: {}}
+	}
+	b.read("a", 0)
+	b.pass(5*time.Minute - time.Second)
+	assert.Zero(t, looks)
+
+	b.pass(3500 * time.Second)
+	assert.Equal(t, 4, looks)
 }

@@ -56,7 +56,7 @@ func (j *Judge) lookForReaders() {
 	if len(overdue) == 0 {
 		return
 	}
-	found := goroutines.Find(overdue)
+	found := j.findGoroutines(overdue)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -20,6 +20,7 @@ const (
 	Fetching                // reads that return records or fail, and the pause after one that fails
 	EmptyReads              // with the pause after each
 	SmallBatches            // any of those, if only more records in a read can help
+	Queueing                // none of those: records wait for their checkpoint after their reader has gone on
 )
 
 // Pace explains a lag.

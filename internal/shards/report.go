@@ -99,6 +99,9 @@ func (r *Rule) describe(s *shard, now time.Time) Report {
 	case Behind:
 		report.Lag = now.Sub(s.oldestUnprocessed()).Round(time.Second)
 		report.Pace = s.timesheet.pace(now)
+		if s.at.Sub(s.oldestUnprocessed()) > report.Lag/2 {
+			report.Pace = Pace{Use: Queueing}
+		}
 		report.Pace.LossPerHour, report.Pace.LossIsKnown = s.trend.lossPerHour(now)
 	case Hung, Slow:
 		if s.inHand.records > 0 {

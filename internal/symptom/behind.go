@@ -15,16 +15,22 @@ const (
 		"Give this one enhanced fan-out, or have the others read less often. If no read is throttled, check the network to Kinesis."
 	emptyRemedy = "The shard was opened at an old checkpoint or time, and Kinesis walks from there to the next record. The record processor is not the cause. " +
 		"Leave the consumer running, since a restart begins the walk again. Have it read on at once while MillisBehindLatest is above 0."
+	writerRemedy    = "Make whatever writes the records and saves the checkpoints faster. Limit its queue, so that the backlog stays in the stream."
 	limitAdvice     = "MaxRecords in the KCL, Limit in GetRecords"
 	retentionRemedy = " To gain time, raise the stream's retention."
 )
 
 func (s subject) behind() words {
-	use, remedy := explainPace(s.Pace)
+	cause, remedy := " Its reader is far ahead of its checkpoint, so the records wait in the application.", writerRemedy
+	if s.Pace.Use != shards.Queueing {
+		var use string
+		use, remedy = explainPace(s.Pace)
+		cause = fmt.Sprintf(" %d%% of the time goes into %s.", s.Pace.Percent, use)
+	}
 	return words{
 		symptom: health.Behind,
 		brief:   s.shard + " is behind, and is not catching up",
-		message: fmt.Sprintf("%s is %v behind, and is not catching up.%s %d%% of the time goes into %s.", s.shard, s.Lag, loss(s.Pace), s.Pace.Percent, use),
+		message: fmt.Sprintf("%s is %v behind, and is not catching up.", s.shard, s.Lag) + loss(s.Pace) + cause,
 		remedy:  remedy + retentionRemedy,
 	}
 }

@@ -67,6 +67,6 @@ var Warnings = map[shards.Warning]Warning{
 	},
 	shards.NoTableCalls: {
 		Message: NotWatched,
-		Remedy:  "No DynamoDB call on a lease table was seen. " + checkpointerAdvice + " With a custom checkpointer, ignore this.",
+		Remedy:  "No DynamoDB call on a lease table was seen. " + checkpointerAdvice + " With a custom checkpointer, ignore this. If the consumer is no KCL, set Config.Profile to detector.Generic().",
 	},
 }

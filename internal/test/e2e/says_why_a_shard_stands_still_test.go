@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/sdkconfig"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/test/kclmodel"
@@ -217,4 +219,63 @@ func TestAWalkFromAnOldCheckpointIsNotTheProcessors(t *testing.T) {
 		assert.Contains(t, p.Message, "stays about the same. 100% of the time goes into empty reads")
 		assert.Contains(t, p.Remedy, "old checkpoint")
 	}, generic)
+}
+
+func TestTheApplicationsLabelsAreLeftAlone(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "bad")
+		c := r.open(0, fromStart)
+		r.background(func(ctx context.Context) error {
+			pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels("tenant", "blue")))
+			return c.drain(ctx, hangingOnBad)
+		})
+		pass(time.Hour)
+		assert.Contains(t, r.symptom(health.Hung).Stack, "hangingOnBad")
+
+		var profile strings.Builder
+		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+		assert.Regexp(t, `labels: \{"tenant":"blue"\}\n.*hangingOnBad`, profile.String())
+	}, generic)
+}
+
+// Each record takes 3 s and one comes every 2 s. So the lag grows by 20 minutes an hour, and each batch is longer than the last.
+func TestAReaderThatKeepsItsPaceIsBehindAndNeverHung(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.feed(2*time.Second, 1)
+		r.background(func(ctx context.Context) error {
+			for from := fromStart; ctx.Err() == nil; {
+				c, err := openCursor(ctx, r.clients.Kinesis, 0, from)
+				if err != nil {
+					return err
+				}
+				_ = c.drain(ctx, taking(3*time.Second)) // until a batch outlasts its iterator
+				from = fact.After(c.last)
+			}
+			return nil
+		})
+		pass(90 * time.Minute)
+		every(time.Minute, time.Hour, func() {
+			assert.InDelta(t, 20, figure(t, `grows by about (\d+) minutes an hour`, r.symptom(health.Behind).Message), 2)
+		})
+		assert.Contains(t, r.log.String(), "At the pace of its last batch")
+		assert.Zero(t, r.log.count("shard hung"))
+	}, generic, defaultBatchTime)
+}
+
+func TestASlowReaderThatLosesItsPaceIsHung(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "x")
+		r.startReader(r.open(0, fromStart), func(ctx context.Context, record types.Record) bool {
+			return rest(ctx, time.Minute) && hangingOnBad(ctx, record)
+		})
+		pass(time.Second)
+		r.backend.Put(awstest.Stream, "x", "x", "x", "bad")
+		pass(7 * time.Minute)
+		r.symptom(health.Behind)
+		pass(3 * time.Minute)
+		r.symptom(health.Hung)
+	}, generic, defaultBatchTime)
 }

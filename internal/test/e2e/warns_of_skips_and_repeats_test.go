@@ -185,3 +185,49 @@ func TestASlowStartSaysHowLongItWillTake(t *testing.T) {
 		})
 	}
 }
+
+func TestRecordsThatHaveExpiredUnreadGetAWarning(t *testing.T) {
+	for away, want := range map[time.Duration]map[string]uint64{23 * time.Hour: noWarning, 26 * time.Hour: once("skipped_records")} {
+		subtest(t, away.String(), func(t *testing.T, r *rig) {
+			r.onRealisticStream(1)
+			r.backend.Put(awstest.Stream, "read")
+			c := r.open(0, fromStart)
+			r.next(c)
+			r.backend.Put(awstest.Stream, "unread")
+			r.SetStandby(true) // so that the guard does not tick all day
+			pass(away)
+
+			r.startReader(r.open(0, fact.After(c.last)), taking(0))
+			pass(10 * time.Minute)
+			assert.Equal(t, want, r.warnings())
+			assert.Equal(t, len(want), r.log.count(`"from":"2000-01-01T00:00:00.004Z","until":"2000-01-01T02:00:00`))
+		}, generic)
+	}
+}
+
+func TestEveryGapOfAReshardIsInTheLog(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(10)
+		r.listShards()
+		r.backend.Reshard(awstest.Stream, 20)
+		pass(time.Minute)
+		r.listShards()
+		for child := 10; child < 30; child++ {
+			r.open(child, atLatest)
+		}
+		assert.Equal(t, 20, r.log.count("records may have been skipped"))
+	}, generic)
+}
+
+func TestAKCLThatOpensAShardBesideItsOwnBatchReadsItTwice(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		r.backend.Put(awstest.Stream, "bad")
+		k.Take(0)
+		r.startReader(r.open(0, fromStart), hangingOnBad)
+		pass(time.Minute)
+		k.Take(0)
+		k.Seek(0)
+		assert.Equal(t, once("second_reader"), r.warnings())
+	})
+}
