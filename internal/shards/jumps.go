@@ -14,6 +14,7 @@ import (
 type openings struct {
 	openedAt       *fact.Position // the last
 	carried        bool           // that is the guard's position, in place of LATEST
+	firstRecord    string         // the lowest sequence number that any worker has got
 	askedForLatest bool           // any worker has
 
 	lastRecord string    // that has been read since

@@ -275,9 +275,10 @@ func (r *Rule) observeRow(s *shard, o *fact.Observation, now time.Time) (release
 	return false
 }
 
-// hasRead reports whether the sequence number is no later than the last record that a worker has got.
+// hasRead reports whether the sequence number lies among the records that the workers have got.
 func (s *shard) hasRead(sequenceNumber string) bool {
-	return !fact.IsLater(sequenceNumber, s.lastRecord) || !fact.IsLater(sequenceNumber, s.passed.sequenceNumber)
+	isTooLate := fact.IsLater(sequenceNumber, s.lastRecord) && fact.IsLater(sequenceNumber, s.passed.sequenceNumber)
+	return !isTooLate && !fact.IsLater(s.firstRecord, sequenceNumber)
 }
 
 func (r *Rule) readRow(s *shard, owner string, now time.Time) (released bool) {

@@ -114,6 +114,9 @@ func (r *Rule) advance(s *shard, o *fact.Observation, isFirst bool, now time.Tim
 // begin later than the last batch did.
 func (r *Rule) checkFirstRecords(s *shard, answer *fact.Batch, now time.Time) {
 	r.checkReplay(s, answer)
+	if s.firstRecord == "" || fact.IsLater(s.firstRecord, answer.First) {
+		s.firstRecord = answer.First
+	}
 	first := record{answer.Oldest, answer.First}
 	switch {
 	case first.follows(s.lastGiven().last) && s.justOpened:

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/health"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/test/kclmodel"
 )
@@ -197,16 +198,23 @@ func TestARecordThatOutlastsEachIteratorKeepsItsShardReported(t *testing.T) {
 }
 
 func TestAnotherStreamsCheckpointsAreNoProgress(t *testing.T) {
-	for _, namespace := range []string{"app-pre" + awstest.Stream, "app-pre-" + awstest.Stream} {
-		subtest(t, namespace, func(t *testing.T, r *rig) {
+	for name, tc := range map[string]struct {
+		namespace  string
+		checkpoint int // the first, beside the records 101 to 200 that the reader has in hand
+	}{
+		"whose name ends alike":               {"app-pre" + awstest.Stream, 110},
+		"whose rows look the same, and lower": {"app-pre-" + awstest.Stream, 10},
+		"or higher":                           {"app-pre-" + awstest.Stream, 210},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
 			r.onRealisticStream(1)
 			r.createTable("shard_id")
-			r.backend.Put(awstest.Stream, "bad")
-			r.startReader(r.open(0, fromStart), hangingOnBad)
-			checkpoint := 1
+			r.backend.Put(awstest.Stream, slices.Repeat([]string{"bad"}, 200)...)
+			r.startReader(r.open(0, fact.After("100")), hangingOnBad)
+			checkpoint := tc.checkpoint
 			every(time.Minute, 7*time.Minute, func() {
 				checkpoint++
-				row := itemOf("shard_id", awstest.ShardID(0), "namespace", namespace, "sequence_number", strconv.Itoa(checkpoint))
+				row := itemOf("shard_id", awstest.ShardID(0), "namespace", tc.namespace, "sequence_number", strconv.Itoa(checkpoint))
 				_, err := r.clients.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &r.clients.Table, Item: row})
 				require.NoError(t, err)
 			})

@@ -142,7 +142,8 @@ func (k *worker) noteLook(s *shard, lease map[string]types.AttributeValue) {
 	r := k.reading(s)
 	r.lastLook = k.now()
 	r.sawCheckpoint = text(lease, "Checkpoint") != ""
-	if timeout, err := time.Parse(time.RFC3339Nano, text(lease, "LeaseTimeout")); err == nil && timeout.After(k.start) {
+	isOwn := text(lease, "AssignedTo") == k.name && r.lastLease >= 0
+	if timeout, err := time.Parse(time.RFC3339Nano, text(lease, "LeaseTimeout")); err == nil && timeout.After(k.start) && !isOwn {
 		k.met(s).firstPeer = min(k.met(s).firstPeer, timeout.Sub(k.start)-k.Worker.Lease)
 	}
 	r.ownsIt = text(lease, "AssignedTo") == k.name
