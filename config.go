@@ -63,7 +63,7 @@ type Config struct {
 	Threshold time.Duration
 
 	// MaxBatchTime is the longest that the worker takes for one batch, or from one checkpoint
-	// to the next within a batch. A shard is reported as hung after that long, which stops
+	// to the next within a batch. A shard is reported after that long, which stops
 	// nothing. It also limits how far back a shard is opened in place of LATEST. Zero means
 	// 5 minutes.
 	MaxBatchTime time.Duration

@@ -8,8 +8,8 @@ type Symptom string
 // The symptoms.
 const (
 	Unread    Symptom = "unread"    // an open shard has no reader
-	Hung      Symptom = "hung"      // the worker holds a shard, and has not come back for more
-	Behind    Symptom = "behind"    // a shard's lag is too great, and does not shrink
+	Hung      Symptom = "hung"      // a shard has a reader, and gets no further
+	Behind    Symptom = "behind"    // a shard moves, but too slowly
 	Unwatched Symptom = "unwatched" // the guard does not see the consumer's calls
 )
 
@@ -37,6 +37,6 @@ type Shard struct {
 	// UnsavedSince is when the worker got its oldest records with no checkpoint after them.
 	UnsavedSince time.Time `json:"unsaved_since,omitzero"`
 	// Stack is that of a [Problem]. It is there once the reader has stayed away for 5 minutes, or
-	// half of MaxBatchTime if that is less, and so before the shard is hung. Only the first 20 have one.
+	// MaxBatchTime if that is less. Only the first 20 have one.
 	Stack string `json:"stack,omitempty"`
 }

@@ -59,7 +59,7 @@ type Problem struct {
 	// ExpiresAt is when the oldest unread record leaves the stream. It is set on a
 	// symptom and on a failure, if the consumer's position is known.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	// Stack is where the reader of a hung shard waits, if its goroutine was found. It has a line
+	// Stack is where the reader of a shard waits that is hung or in a long batch, if its goroutine was found. It has a line
 	// for each call, the innermost first, and no values of arguments. A status repeats the same
 	// stack at most four times.
 	Stack string `json:"stack,omitempty"`
