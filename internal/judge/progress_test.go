@@ -130,7 +130,7 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 		})
 		b.release("a")
 	}
-	b.minutes(16, readToEnd)
+	b.minutes(15, readToEnd)
 	assert.Equal(t, shards.Well, b.finding())
 	b.minutes(1, readToEnd)
 	assert.Equal(t, shards.NeverFinished, b.finding())

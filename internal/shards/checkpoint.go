@@ -115,8 +115,7 @@ func (r *Rule) noteCheckpoint(s *shard, sequenceNumber string, now time.Time) {
 
 	further := r.pass(s, sequenceNumber, now)
 	if further || paysOff {
-		s.movedAt = now
-		s.repeats = recurrence{}
+		s.noteProgress(now)
 	}
 	if s.atEnd && s.recordsInHand() == 0 {
 		s.inBatch = false

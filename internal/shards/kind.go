@@ -129,12 +129,12 @@ func (r *Rule) noteTableCall(o *fact.Observation, role detector.Role, now time.T
 		return
 	}
 
-	// Libraries share shards out by these calls. But one that reads may only be saving a checkpoint with its update.
+	// Libraries share shards out by these calls. But one that has read may only be saving a checkpoint with its update.
 	switch o.Call.Operation {
 	case "Query", "Scan":
 		r.consumer.lastShared = now
 	case "UpdateItem":
-		if now.Sub(r.worker.Last) > r.cfg.Times.Threshold && !r.worker.census.inBatch {
+		if r.lastRead.IsZero() {
 			r.consumer.lastShared = now
 		}
 	}

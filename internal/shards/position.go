@@ -1,6 +1,7 @@
 package shards
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ type position struct {
 	perRecord   time.Duration // that the last batch has taken
 
 	movedAt    time.Time  // when it last got further
-	repeats    recurrence // the readers since then that have begun no later than the last
+	repeats    recurrence // the readers since then that have got the last one's records again, or have read to the end
 	repeated   Records    // that the last of those had in hand
 	lastActive time.Time  // when any reader last showed that it does not hang
 }
@@ -111,26 +112,28 @@ func (r *Rule) advance(s *shard, o *fact.Observation, isFirst bool, now time.Tim
 }
 
 // checkFirstRecords is called before a reader's first records are taken in. It is progress only if they
-// begin later than the last batch did.
+// follow the last batch.
 func (r *Rule) checkFirstRecords(s *shard, answer *fact.Batch, now time.Time) {
 	r.checkReplay(s, answer)
 	if s.firstRecord == "" || fact.IsLater(s.firstRecord, answer.First) {
 		s.firstRecord = answer.First
 	}
 	first := record{answer.Oldest, answer.First}
-	switch {
-	case first.follows(s.lastGiven().last) && s.justOpened:
+	isNew := first.follows(s.lastGiven().last)
+	if isNew && s.justOpened {
 		r.finishBatch(s, now)
-	case !first.follows(s.lastGiven().first) && !s.readToEnd: // or else its end counts as the repeat
-		s.repeat(now)
+	}
+	if !isNew && !s.readToEnd { // or else its end counts
+		s.repeat(cmp.Or(s.movedAt, now), now)
 	}
 	if !first.follows(s.passed) { // they come again, and then await their checkpoint anew
 		s.unsaved = s.unsaved[:0]
 	}
 }
 
-// repeat is for a reader that gets no further than the last.
-func (s *shard) repeat(now time.Time) {
+// repeat is for a reader that gets no further than the last. Since is when the shard last did.
+func (s *shard) repeat(since, now time.Time) {
+	s.repeats.first = cmp.Or(s.repeats.first, since)
 	s.repeats.add(now)
 	s.repeated = s.recordsOf(s.lastGiven())
 }
@@ -223,9 +226,13 @@ func (r *Rule) pass(s *shard, sequenceNumber string, now time.Time) (further boo
 
 // move is for a reader that has got further. That is not enough while a checkpoint is owed.
 func (s *shard) move(now time.Time) {
-	if s.owesCheckpoint() {
-		return
+	if !s.owesCheckpoint() {
+		s.noteProgress(now)
 	}
+}
+
+// noteProgress leaves the repeats of a shard that has ended, since that should need no further reader.
+func (s *shard) noteProgress(now time.Time) {
 	s.movedAt = now
 	if !s.readToEnd {
 		s.repeats = recurrence{}

@@ -131,9 +131,10 @@ func (r *Rule) noteTakeover(s *shard, now time.Time) {
 }
 
 func (r *Rule) end(s *shard, now time.Time) {
-	if s.readToEnd {
-		s.repeat(now)
+	if !s.readToEnd {
+		s.repeats = recurrence{}
 	}
+	s.repeat(now, now)
 	s.atEnd = true
 	s.readToEnd = true
 	if !r.holds(s) { // no lease will mark it

@@ -71,7 +71,7 @@ func (r *Rule) examine(s *shard, now time.Time) (_ Finding, since time.Time) {
 // repeatsToReport leaves room for a worker that has been restarted, and meets the same batch again.
 const repeatsToReport = 2
 
-// getsNoFurther is rule 1: the shard is opened again and again, each time no later than before.
+// getsNoFurther is rule 1: the shard is opened again and again, and its readers get the same records.
 func (r *Rule) getsNoFurther(s *shard, now time.Time) bool {
 	if s.repeats.count < repeatsToReport || now.Sub(s.repeats.first) <= r.cfg.Times.MaxBatchTime {
 		return false

@@ -48,10 +48,11 @@ const (
 
 // Why a process cannot know that a shard stands still.
 const (
-	HeldByAPeer  BlindSpot = "a shard stood still, under a lease that looked healthy"
-	AtLeaseLimit BlindSpot = "a shard stood still, with every worker at its lease limit"
-	StillTaking  BlindSpot = "a shard stood still, with every worker busy taking others"
-	NoLeaseSeen  BlindSpot = "a shard stood still with no reader, and its lease out of sight"
+	HeldByAPeer     BlindSpot = "a shard stood still, under a lease that looked healthy"
+	AtLeaseLimit    BlindSpot = "a shard stood still, with every worker at its lease limit"
+	StillTaking     BlindSpot = "a shard stood still, with every worker busy taking others"
+	LastBatchFailed BlindSpot = "a loop's reader ended in a shard's last batch, as it would have anyway"
+	NoLeaseSeen     BlindSpot = "a shard stood still with no reader, and its lease out of sight"
 )
 
 // silence is how long a process may know of a shard that stands still, and not name it: 10 minutes by default.
@@ -108,6 +109,8 @@ func (p *process) blindTo(s *shard) BlindSpot {
 	switch {
 	case p.readsOnInVain(s) && !p.hasBrokenItsHabit(s):
 		return NoHabitBroken
+	case p.Consumer == Loop && r.batches == 0 && p.hasHadItsLastBatchOnce(s):
+		return LastBatchFailed
 	case r.batches > 0 || p.met(s).stoppedAsStuck || p.Consumer == Loop || rereadsParent:
 		return ""
 	case p.Consumer == CustomKCL:
@@ -125,6 +128,11 @@ func (p *process) blindTo(s *shard) BlindSpot {
 	default:
 		return ""
 	}
+}
+
+func (p *process) hasHadItsLastBatchOnce(s *shard) bool {
+	firsts := p.met(s).lastFirsts
+	return s.closed() && s.blockedBy != noRecord && firsts[0] == s.blockedBy && firsts[0] != firsts[1]
 }
 
 // wasTakenInVain reports whether the shard has the fresh lease of a process that says it cannot read.
