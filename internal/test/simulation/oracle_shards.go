@@ -52,6 +52,7 @@ const (
 	AtLeaseLimit    BlindSpot = "a shard stood still, with every worker at its lease limit"
 	StillTaking     BlindSpot = "a shard stood still, with every worker busy taking others"
 	LastBatchFailed BlindSpot = "a loop's reader ended in a shard's last batch, as it would have anyway"
+	TriedByTurns    BlindSpot = "pods tried one record by turns, each briefly and at most twice"
 	NoLeaseSeen     BlindSpot = "a shard stood still with no reader, and its lease out of sight"
 )
 
@@ -86,7 +87,8 @@ func (w *world) checkStandstill(s *shard) {
 	}
 
 	for _, p := range w.witnesses(s, limit) {
-		if p.since(p.outOfAction) > retake {
+		// A process that says that it cannot read is not silent.
+		if backFor := p.since(p.outOfAction); backFor > limit || backFor > retake && still > standstill {
 			w.violate(SilentShard, p.howStill(s), fmt.Sprintf("%s has not moved for %v, and pod %d is %s", s.id, still.Round(time.Second), p.index, p.stats.State))
 		}
 	}
@@ -109,6 +111,8 @@ func (p *process) blindTo(s *shard) BlindSpot {
 	switch {
 	case p.readsOnInVain(s) && !p.hasBrokenItsHabit(s):
 		return NoHabitBroken
+	case p.Bug == Outlasts && p.batchLimit() > outlastingTry && len(p.Pods) > 1 && p.met(s).tries < 3:
+		return TriedByTurns
 	case p.Consumer == Loop && r.batches == 0 && p.hasHadItsLastBatchOnce(s):
 		return LastBatchFailed
 	case r.batches > 0 || p.met(s).stoppedAsStuck || p.Consumer == Loop || rereadsParent:

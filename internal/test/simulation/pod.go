@@ -55,6 +55,7 @@ type acquaintance struct {
 	// readWhileDue is set if it has had a record of the shard, or has read it before it was closed.
 	readWhileDue bool
 	newest       int // the newest record that it has finished, or noRecord
+	tries        int // at a record that outlasts its iterator
 	// peerOpened is set if another process has opened it since this one last read it.
 	peerOpened bool
 	// firstPeer is when the first lease of another process that it has seen was written, or never.

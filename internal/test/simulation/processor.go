@@ -18,6 +18,8 @@ import (
 const (
 	// checkpointTimer is the interval of OnATimer.
 	checkpointTimer = 2 * time.Minute
+	// outlastingTry is longer than an iterator lasts.
+	outlastingTry   = 6 * time.Minute
 	checkpointRetry = 5 * time.Second
 )
 
@@ -250,7 +252,8 @@ func (k *worker) showBug(s *shard, n int) (time.Duration, error) {
 		return 3 * time.Minute, errBadRecord
 	}
 	if k.Bug == Outlasts {
-		return 6 * time.Minute, errBadRecord
+		k.met(s).tries++
+		return outlastingTry, errBadRecord
 	}
 	k.hangs = true
 	return k.Length, nil
