@@ -65,6 +65,9 @@ func (i *Interceptor) Answer(req *Request, out middleware.InitializeOutput, err 
 		seen.Outcome = detector.Empty
 	}
 	i.classify(&seen, err)
+	if err != nil {
+		seen.Took = i.tracker.ageOf(req)
+	}
 	return seen, true
 }
 

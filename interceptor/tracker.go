@@ -64,6 +64,13 @@ func (t *tracker) freeCall() *pendingCall {
 	return c
 }
 
+// ageOf returns for how long a call has been under way, to within a sweep.
+func (t *tracker) ageOf(req *Request) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Duration(req.pending.sweeps) * sweepInterval
+}
+
 // end notes that a call is over, and follows the token in its answer.
 func (t *tracker) end(req *Request) {
 	t.mu.Lock()

@@ -69,7 +69,7 @@ func (j *Judge) lookForReaders() {
 
 func (j *Judge) checkShards(now time.Time) {
 	j.progress.Tick(j.lockout.TableFails(), now)
-	j.timesReads.Store(j.progress.WantsReadsTimed() || j.lockout.HasStreaks())
+	j.timesReads.Store(j.progress.WantsReadsTimed())
 	if !j.worker.tenure.IsSupervised() {
 		return
 	}

@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -42,7 +43,7 @@ func positionOf(kind types.ShardIteratorType, sequenceNumber *string, timestamp 
 func (t *Tap) afterCall(seen *fact.Observation, req *interceptor.Request, in middleware.InitializeInput, out middleware.InitializeOutput, err error) {
 	took := seen.Took
 	seen.Observation, _ = t.calls.Answer(req, out, err)
-	seen.Took = took
+	seen.Took = cmp.Or(took, seen.Took)
 	if needsGoroutine(seen, req) {
 		seen.Goroutine = goroutines.Current()
 	}

@@ -340,6 +340,21 @@ func TestAnOutageIsNotTakenForAConsumersPace(t *testing.T) {
 	}, customCheckpointer)
 }
 
+func TestAReadThatHangsIsNotTakenForAConsumersPace(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		c := r.open(0, fromStart)
+		r.next(c)
+		defer r.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Delay: 20 * time.Minute})()
+		_, err := c.next(t.Context())
+		require.ErrorContains(t, err, "ExpiredIterator")
+
+		r.deny("ListShards")
+		every(time.Minute, 3*time.Minute, r.listShards)
+		assert.Equal(t, health.Failed, r.state())
+	}, customCheckpointer)
+}
+
 func TestADeniedListingStopsNoWorkerWhoseReadsMeetOtherErrors(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.iam.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Code: guardtest.Throttled})
