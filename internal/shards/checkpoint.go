@@ -133,7 +133,10 @@ func (s *shard) cover(checkpoint string) {
 }
 
 // noteSaved is for a checkpoint that has been written. It is empty for the shard's end.
-func (r *Rule) noteSaved(s *shard, sequenceNumber string) {
+func (r *Rule) noteSaved(s *shard, sequenceNumber string, now time.Time) {
+	if sequenceNumber != s.saved { // the processor may have waited for that through an outage, and goes on only now
+		s.comeBack(now)
+	}
 	if sequenceNumber != "" && fact.IsLater(s.saved, sequenceNumber) {
 		r.warn(s, Notice{Warning: CheckpointWentBack, Until: s.afterBatch()})
 	}

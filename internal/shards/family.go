@@ -84,7 +84,7 @@ func (r *Rule) endListing(filtered bool, now time.Time) {
 func (r *Rule) waitsForParent(s *shard) bool {
 	return s.anyParent(func(parent *shard) bool {
 		isKnown := parent.isListed() || parent.isBegun() || parent.belowOpened
-		return isKnown && !r.isDone(parent) || parent.isInLastBatch()
+		return isKnown && !r.isDone(parent) || r.isInLastBatch(parent)
 	})
 }
 

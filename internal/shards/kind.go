@@ -77,7 +77,7 @@ func (r *Rule) shouldMove(s *shard, now time.Time) bool {
 	case r.isLeftToPeers(s) && !s.inBatch:
 		return false
 	default:
-		return r.hasReader(s, now) || s.isInLastBatch() || r.owes(s) && (s.isBegun() || !r.waitsForParent(s))
+		return r.hasReader(s, now) || r.isInLastBatch(s) || r.owes(s) && (s.isBegun() || !r.waitsForParent(s))
 	}
 }
 

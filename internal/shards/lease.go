@@ -237,7 +237,7 @@ func (r *Rule) writeCheckpoint(s *shard, o *fact.Observation, now time.Time) {
 	if o.Event == fact.Checkpointed {
 		s.item.Checkpoint = o.Lease.Checkpoint
 		s.finished = s.markedEnd || s.finished && !r.seesLeases()
-		r.noteSaved(s, sequenceNumber)
+		r.noteSaved(s, sequenceNumber, now)
 	}
 }
 
@@ -269,7 +269,7 @@ func (r *Rule) observeRow(s *shard, o *fact.Observation, now time.Time) (release
 		r.noteKind(noLeases)
 		r.noteCheckpoint(s, checkpoint, now)
 		if o.Event != fact.RowMissed {
-			r.noteSaved(s, checkpoint)
+			r.noteSaved(s, checkpoint, now)
 		}
 	}
 	return false

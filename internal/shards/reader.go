@@ -131,10 +131,10 @@ func (r *Rule) noteTakeover(s *shard, now time.Time) {
 }
 
 func (r *Rule) end(s *shard, now time.Time) {
-	if !s.readToEnd {
-		s.repeats = recurrence{}
+	isCounted := !s.readToEnd && s.repeats.count > 0 // its reader has got the last one's records again
+	if !isCounted {
+		s.repeat(now, now)
 	}
-	s.repeat(now, now)
 	s.atEnd = true
 	s.readToEnd = true
 	if !r.holds(s) { // no lease will mark it
@@ -199,8 +199,11 @@ func (r *Rule) hasReader(s *shard, now time.Time) bool {
 
 // isInLastBatch reports whether the reader of a shard that has ended was found still at work. No read
 // is due then. But a loop's reader may also wait for those that it has started for the children.
-func (s *shard) isInLastBatch() bool {
-	return s.atEnd && s.inBatch && s.stack != nil && !s.anyChild((*shard).wasOpened)
+func (r *Rule) isInLastBatch(s *shard) bool {
+	if !s.atEnd || !s.inBatch || s.stack == nil {
+		return false
+	}
+	return r.isKCL() || !s.anyChild((*shard).wasOpened)
 }
 
 // isBegun reports whether any worker has tried to read the shard.

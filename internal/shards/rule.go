@@ -77,7 +77,10 @@ func (r *Rule) getsNoFurther(s *shard, now time.Time) bool {
 		return false
 	}
 	goesOn := !s.leftToPeer && (s.isDue() || now.Sub(s.lastActive) <= r.cfg.Times.Lasting())
-	childWaits := s.anyChild(func(child *shard) bool { return child.lastActive.Before(s.repeats.first) })
+	childWaits := s.anyChild(func(child *shard) bool {
+		isHeldUp := child.leased && !child.reading && now.Sub(child.lastActive) > r.cfg.Times.ResetGap()
+		return isHeldUp || child.lastActive.Before(s.repeats.first)
+	})
 	isPassed := s.isMarkedFinished() || s.readToEnd && len(s.children) > 0 && !childWaits
 	return goesOn && !isPassed
 }

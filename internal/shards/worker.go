@@ -22,7 +22,7 @@ func (r *Rule) UnderWay() bool {
 	return !r.consumer.lastShared.IsZero() && !r.consumer.lastShared.Before(r.worker.began)
 }
 
-// LastMove returns when the worker last came back for more records, or tried to save a new checkpoint.
+// LastMove returns when the worker last came back for more records, or saved a new checkpoint, or first tried to.
 func (r *Rule) LastMove() (last time.Time) {
 	for _, s := range r.shards {
 		last = timing.Later(last, s.lastBack)

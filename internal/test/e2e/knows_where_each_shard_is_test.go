@@ -190,6 +190,19 @@ func TestWithNoLeaseTheGoroutineTellsAHangFromAReaderThatHasEnded(t *testing.T) 
 	}
 }
 
+func TestAKCLsLastBatchHangsThoughAChildIsRead(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "bad")
+		r.backend.Reshard(awstest.Stream, 2)
+		r.keepUp(time.Minute, r.listShards)
+		r.startReader(r.open(0, fromStart), hangingOnBad)
+		r.startReader(r.open(1, fromStart), hangingOnBad)
+		pass(maxBatchTime + time.Minute)
+		assert.Equal(t, awstest.ShardID(0), r.symptom(health.Hung).Shard)
+	}, customCheckpointer)
+}
+
 func TestAGoroutineThatMakesOtherCallsDoesNotHang(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.onRealisticStream(1)
@@ -401,6 +414,26 @@ func TestACrashLoopStaysHungThroughItsBackoff(t *testing.T) {
 		pass(30 * time.Minute)
 		every(time.Second, 10*time.Minute, func() { r.symptom(health.Hung) })
 	}, generic, func(c *kclguard.Config) { c.MaxBatchTime = 3 * time.Minute })
+}
+
+func TestAReshardDoesNotStartACrashLoopsTimeOver(t *testing.T) {
+	scenario(t, func(_ *testing.T, r *rig) {
+		r.onRealisticStream(1)
+		r.backend.Put(awstest.Stream, "bad")
+		r.superviseLoop(func(ctx context.Context, cfg aws.Config) error {
+			c, err := openCursor(ctx, kinesis.NewFromConfig(cfg), 0, fromStart)
+			if err != nil {
+				return err
+			}
+			err = c.drain(ctx, endingOnBad)
+			rest(ctx, 3*time.Minute)
+			return errors.Join(err, errors.New("the record is refused"))
+		})
+		pass(5 * time.Minute)
+		r.backend.Reshard(awstest.Stream, 2)
+		pass(4 * time.Minute)
+		r.symptom(health.Hung)
+	}, generic, shortBatches)
 }
 
 func TestAGrandchildWaitsForItsWholeLine(t *testing.T) {

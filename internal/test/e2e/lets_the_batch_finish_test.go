@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/health"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/test/kclmodel"
@@ -122,6 +123,35 @@ func TestRenewingALeaseOrRepeatingACheckpointIsNoMove(t *testing.T) {
 		require.Equal(t, health.Failed, r.state())
 		assert.True(t, r.isAlive())
 		pass(3 * time.Minute)
+		assert.False(t, r.isAlive())
+	}, shortBatches)
+}
+
+func TestACheckpointThatIsSavedAtLastIsAMove(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.onBackend(1)
+		var allowed func()
+		denied := make(chan struct{})
+		r.superviseModel(kclmodel.Config{FromStart: true, Process: func(b kclmodel.Batch) {
+			if len(b.Records) == 0 {
+				return
+			}
+			allowed = r.iam.Deny(guardtest.Rule{Operations: []string{"PutItem"}})
+			close(denied)
+			for b.Checkpoint(*b.Records[0].SequenceNumber) != nil && rest(t.Context(), 10*time.Second) {
+				continue
+			}
+			rest(t.Context(), time.Hour)
+		}})
+		r.backend.Put(awstest.Stream, "an order")
+		<-denied
+		pass(6 * time.Minute)
+		require.Equal(t, health.Failed, r.state())
+
+		allowed()
+		pass(2 * time.Minute)
+		assert.True(t, r.isAlive())
+		pass(2 * time.Minute)
 		assert.False(t, r.isAlive())
 	}, shortBatches)
 }

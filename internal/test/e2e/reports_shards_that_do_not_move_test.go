@@ -144,6 +144,23 @@ func TestChildrenThatWaitInVain(t *testing.T) {
 	}
 }
 
+func TestAChildThatWasReadMayStillWaitForItsParentsEnd(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		k := r.onBackend(1)
+		r.backend.Reshard(awstest.Stream, 2)
+		sync := func() { k.List(); k.Look(0); k.Open(0); k.Release(0) }
+		sync()
+		pass(time.Minute)
+		k.Open(1, 2)
+		k.Release(1)
+		every(time.Minute, 10*time.Minute, func() { sync(); k.Take(1); k.Open(2) })
+
+		p := r.symptom(health.Unread)
+		assert.Equal(t, awstest.ShardID(0), p.Shard)
+		assert.Contains(t, p.Remedy, "SHARD_END")
+	}, shortBatches)
+}
+
 func TestAShardIsFinishedIfItsOnlyCheckpointWasALostShardEnd(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		k := r.onBackend(2)
