@@ -175,7 +175,10 @@ func BenchmarkShare(b *testing.B) {
 func BenchmarkShards(b *testing.B) {
 	for _, count := range []int{100, 1000, 10_000} {
 		now := clock.NewFake(time.Unix(0, 0))
-		guard, err := kclguard.New(kclguard.Config{Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, MaxBatchTime: 365 * 24 * time.Hour, Clock: now})
+		guard, err := kclguard.New(kclguard.Config{
+			Stream: awstest.Stream, LeaseTable: awstest.LeaseTable, MaxBatchTime: 365 * 24 * time.Hour,
+			Clock: now, Logger: slog.New(slog.DiscardHandler),
+		})
 		require.NoError(b, err)
 		traffic := awstest.NewTraffic(guard.Wrap(aws.Config{}), 0, count)
 		traffic.List()
