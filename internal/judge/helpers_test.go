@@ -135,9 +135,9 @@ func (b *bench) take(shard string) {
 	})
 }
 
-func (b *bench) release(shard string) {
+func (b *bench) releaseA() {
 	b.tell(fact.Observation{
-		Observation: detector.Observation{Call: puts, Outcome: fact.NoOutcome, Shard: shard},
+		Observation: detector.Observation{Call: puts, Outcome: fact.NoOutcome, Shard: "a"},
 		Event:       fact.LeaseDropped,
 	})
 }

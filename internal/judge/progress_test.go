@@ -53,7 +53,7 @@ func TestEachCallAboutASkippedShardPutsStuckOff(t *testing.T) {
 	b := newBench(t)
 	b.list("a")
 	b.take("a")
-	b.release("a")
+	b.releaseA()
 	b.minutes(7, func() { b.look(mine) })
 	b.pass(resetGap - time.Minute)
 	assert.Equal(t, shards.NoReader, b.finding())
@@ -75,7 +75,7 @@ func TestAShardThatIsReadAgainGetsAnotherRestart(t *testing.T) {
 	assert.False(t, skip())
 	b.read("a", 0)
 	b.take("a")
-	b.release("a")
+	b.releaseA()
 	assert.True(t, skip())
 }
 
@@ -128,7 +128,7 @@ func TestOneMissingShardEndIsNoHabit(t *testing.T) {
 			Observation: detector.Observation{Call: reads, Shard: "a"},
 			Event:       fact.ShardEnded,
 		})
-		b.release("a")
+		b.releaseA()
 	}
 	b.minutes(15, readToEnd)
 	assert.Equal(t, shards.Well, b.finding())
@@ -291,7 +291,7 @@ func TestASecondReaderThatFailsToSubscribeFinishesNoBatchOfTheFirst(t *testing.T
 		Observation: detector.Observation{Call: subscriptions, Shard: "a", Outcome: detector.Errored, Err: errDenied},
 		Chain:       2,
 	})
-	b.release("a")
+	b.releaseA()
 	assert.WithinDuration(t, oldest, b.Marks()[0].Position, 0)
 }
 

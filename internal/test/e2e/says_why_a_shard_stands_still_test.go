@@ -265,7 +265,7 @@ func TestAReaderThatKeepsItsPaceIsBehindAndNeverHung(t *testing.T) {
 }
 
 func TestASlowReaderThatLosesItsPaceIsHung(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
+	scenario(t, func(_ *testing.T, r *rig) {
 		r.onRealisticStream(1)
 		r.backend.Put(awstest.Stream, "x")
 		r.startReader(r.open(0, fromStart), func(ctx context.Context, record types.Record) bool {

@@ -242,16 +242,16 @@ func (s *Scenario) pickHabits(d dice) {
 
 	savesInSight := s.Consumer == KCL && s.Checkpoints != Never
 	s.WriterSaves = savesInSight && s.Checkpoints == EachBatch && s.Queue > 0 && d.chance(50)
-	switch {
-	case s.Bug != "":
-	case savesInSight && d.chance(6):
+	if s.Bug == "" && savesInSight && d.chance(6) {
 		s.setBug(Drops, d)
-	case savesInSight && d.chance(6):
+	}
+	if s.Bug == "" && savesInSight && d.chance(6) {
 		s.setBug(WriterHangs, d)
 		s.Checkpoints = EachBatch
 		s.WriterSaves = true
 		s.Queue = 10_000
-	case !s.fanOut() && d.chance(6):
+	}
+	if s.Bug == "" && !s.fanOut() && d.chance(6) {
 		s.setBug(Outlasts, d)
 	}
 }
