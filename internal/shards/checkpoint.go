@@ -102,7 +102,9 @@ func (r *Rule) noteCheckpoint(s *shard, sequenceNumber string, now time.Time) {
 		s.habit = habit{pace: now.Sub(s.savedAt), skipped: s.skipped}
 		r.consumer.habit = s.habit
 	}
-	paysOff := len(s.unsaved) > 0 && fact.IsLater(sequenceNumber, s.checkpoint)
+	// Unless one was owed, or its records came again, the reads have counted as the same progress already.
+	isAwaited := s.owesCheckpoint() || s.repeats != recurrence{}
+	paysOff := isAwaited && len(s.unsaved) > 0 && fact.IsLater(sequenceNumber, s.checkpoint)
 	s.checkpoint = sequenceNumber
 	s.savedAt = now
 	s.skipped = 0
