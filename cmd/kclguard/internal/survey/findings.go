@@ -142,7 +142,7 @@ func (s *survey) explainFailures() (findings []Finding) {
 	index := map[[2]string]int{}
 	for _, id := range slices.Sorted(maps.Keys(s.shards)) {
 		failure := s.shards[id].failure
-		if failure == nil || s.shards[id].finished {
+		if failure == nil || s.shards[id].Finished {
 			continue
 		}
 		way := [2]string{failure.Operation, failure.Code}

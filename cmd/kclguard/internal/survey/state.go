@@ -10,52 +10,14 @@ import (
 	"github.com/kclguard/kclguard/internal/lease"
 )
 
-// findFinished goes by the table alone. Only a closed shard can be finished.
-func (s *survey) findFinished() {
-	followed := s.ancestorsOfRows()
-	for _, sh := range s.shards {
-		switch {
-		case !sh.closed:
-		case sh.entry.Finished:
-			sh.finished = true
-		case s.layout.Ending == lease.Deletes:
-			sh.finished = !sh.hasLease
-		case s.layout.Ending == lease.MarksThenDeletes:
-			sh.finished = !sh.hasLease && followed[sh]
-		case s.layout.Ending == lease.Leaves: // harlow itself goes by this
-			sh.finished = followed[sh]
-		}
-	}
-}
-
-// ancestorsOfRows returns the shards that have a descendant in the table.
-func (s *survey) ancestorsOfRows() map[*shard]bool {
-	ancestors := map[*shard]bool{}
-	var climb func(*shard)
-	climb = func(sh *shard) {
-		for _, parent := range sh.parents {
-			if !ancestors[parent] {
-				ancestors[parent] = true
-				climb(parent)
-			}
-		}
-	}
-	for _, sh := range s.shards {
-		if sh.hasLease || sh.entry.Checkpoint != "" {
-			climb(sh)
-		}
-	}
-	return ancestors
-}
-
 // reviewFinished is for a library that marks no shard finished. A read then shows which are.
 func (s *survey) reviewFinished() {
-	if s.layout.Ending != lease.Leaves {
+	if s.Layout.Ending != lease.Leaves {
 		return
 	}
 	for _, sh := range s.shards {
-		sh.passedOver = sh.finished && !sh.oldest.IsZero()
-		sh.finished = sh.atEnd || sh.finished && !sh.passedOver
+		sh.passedOver = sh.Finished && !sh.oldest.IsZero()
+		sh.Finished = sh.atEnd || sh.Finished && !sh.passedOver
 	}
 }
 
@@ -76,36 +38,30 @@ func (s *survey) judge(sh *shard) (State, []fault) {
 const retentionMargin = 10 * time.Minute
 
 func (s *survey) isPastRetention(sh *shard) bool {
-	beforeTheStart := fact.IsLater(sh.start, sh.entry.Checkpoint)
+	beforeTheStart := fact.IsLater(sh.Start, sh.Entry.Checkpoint)
 	atTheHorizon := s.retention > 0 && sh.reach >= s.retention-retentionMargin
-	return sh.hasSequenceNumber() && !sh.refused && (beforeTheStart || atTheHorizon)
+	return sh.HasSequenceNumber() && !sh.refused && (beforeTheStart || atTheHorizon)
 }
 
 func (s *survey) stateOf(sh *shard) (State, fault) {
 	switch {
-	case sh.refused || sh.entry.Finished: // and yet it is open
+	case sh.refused || sh.Entry.Finished: // and yet it is open
 		return Unread, foreignCheckpoint
 	case sh.passedOver:
 		return Unread, passedOver
-	case s.waits(sh):
+	case s.Waits(sh.Shard):
 		return Waiting, waitsForParent
-	case !s.layout.HasOwners() && sh.measured:
+	case !s.Layout.HasOwners() && sh.measured:
 		return Unknown, none
-	case !s.layout.HasOwners():
+	case !s.Layout.HasOwners():
 		return Unknown, noOwnersInTable
-	case !sh.hasLease:
+	case !sh.HasLease:
 		return Unread, noLease
-	case sh.entry.Owner == "":
+	case sh.Entry.Owner == "":
 		return Unread, freeLease
 	default:
 		return s.stateOfOwner(sh)
 	}
-}
-
-// waits is false for a child that has a checkpoint of its own, whatever its parents.
-func (s *survey) waits(sh *shard) bool {
-	unfinished := func(parent *shard) bool { return !parent.finished }
-	return s.layout.ChildrenWait && !sh.hasSequenceNumber() && slices.ContainsFunc(sh.parents, unfinished)
 }
 
 // renewalsToCompare is how often some lease must have been renewed, to show that another is not.
@@ -113,9 +69,9 @@ const renewalsToCompare = 2
 
 func (s *survey) stateOfOwner(sh *shard) (State, fault) {
 	switch {
-	case sh.renewals > 0 || sh.entry.Until.After(sh.seenAt):
+	case sh.renewals > 0 || sh.Entry.Until.After(sh.SeenAt):
 		return Reading, none
-	case !sh.entry.Until.IsZero() || sh.entry.Counter != "" && s.mostRenewals >= renewalsToCompare:
+	case !sh.Entry.Until.IsZero() || sh.Entry.Counter != "" && s.mostRenewals >= renewalsToCompare:
 		return Unread, leaseRunOut
 	default:
 		return Unknown, ownerUnproven
@@ -124,7 +80,7 @@ func (s *survey) stateOfOwner(sh *shard) (State, fault) {
 
 func (s *survey) faultOfEnd(sh *shard, state State) fault {
 	switch {
-	case !sh.closed || state != Unread || sh.passedOver:
+	case !sh.Closed || state != Unread || sh.passedOver:
 		return none
 	case sh.atEnd:
 		return neverMarked
@@ -135,9 +91,9 @@ func (s *survey) faultOfEnd(sh *shard, state State) fault {
 
 func (s *survey) faultOfLag(sh *shard, state State) fault {
 	// A child must be read from its first record. Any other shard may have been begun at LATEST.
-	startIsKnown := sh.hasSequenceNumber() || sh.entry.Checkpoint == "TRIM_HORIZON" || state == Waiting
+	startIsKnown := sh.HasSequenceNumber() || sh.Entry.Checkpoint == "TRIM_HORIZON" || state == Waiting
 	switch {
-	case s.Lag && !s.layout.HasCheckpoints() && !s.seesCheckpoints:
+	case s.Lag && !s.HasCheckpoints:
 		return noCheckpointsInTable
 	case sh.lag <= s.MaxLag:
 		return none

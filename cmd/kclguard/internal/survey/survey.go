@@ -1,25 +1,21 @@
 // Package survey holds a stream's shards against a consumer's table, for the command kclguard status.
 //
-// It reads the table (table.go) and the stream (stream.go), decides each shard's state (state.go),
-// and says what is wrong (findings.go). It writes nothing.
+// It tries each checkpoint (checkpoints.go), sees whose leases are renewed (counters.go), decides each
+// shard's state (state.go), and says what is wrong (findings.go). It writes nothing.
 package survey
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
-	"github.com/kclguard/kclguard/detector"
-	"github.com/kclguard/kclguard/diagnosis"
-	"github.com/kclguard/kclguard/internal/arns"
-	"github.com/kclguard/kclguard/internal/lease"
+	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -89,48 +85,73 @@ type Row struct {
 // survey is one run.
 type survey struct {
 	Config
-	layout *lease.Layout
-	shards map[string]*shard
-	// seesCheckpoints is set if some row is of a kind that has one.
-	seesCheckpoints bool
-	mostRenewals    int           // of any lease's counter
-	retention       time.Duration // zero unless it was asked for, and given
-	// expired are the shards whose rows are unfinished, and which the stream no longer has.
-	expired []string
+	*source.Consumer
+	table        source.Table
+	shards       map[string]*shard
+	mostRenewals int           // of any lease's counter
+	retention    time.Duration // zero unless it was asked for, and given
 	// gaps are the errors that have left a question open about the whole consumer.
 	gaps []error
+}
+
+// shard is all that was found out about one.
+type shard struct {
+	*source.Shard
+	renewals int // of its counter, since the table was first read
+	// passedOver is set if it has records left, though the consumer has gone on to its children.
+	passedOver bool
+
+	refused bool              // Kinesis does not take its checkpoint
+	failure *source.CallError // of a call that has left a question open
+
+	measured bool
+	lag      time.Duration
+	oldest   time.Time // the arrival of the first record after the checkpoint, if there is one
+	atEnd    bool      // it is closed, and has no such record
+	// reach is how far behind the tip the first read was, even if it was empty.
+	reach time.Duration
 }
 
 // Run returns an error if it cannot read the stream's shards or the table. What else it cannot
 // find out, even for lack of time, is among the findings.
 func Run(ctx context.Context, cfg Config) (Report, error) {
-	s := &survey{Config: cfg}
-	// The table comes first, so that the listing knows every shard and every end that it names.
-	rows, err := s.readTables(ctx)
+	stream := source.Stream{Client: cfg.Kinesis, Name: cfg.Stream, Command: "status"}
+	table := source.Table{Client: cfg.DynamoDB, Stream: stream, Name: cfg.Table, Groups: cfg.GroupTable, Application: cfg.Application}
+	s := &survey{Config: cfg, table: table, shards: map[string]*shard{}}
+	contents, err := table.Read(ctx, s.counting("Reading the table"))
 	if err != nil {
 		return Report{}, err
 	}
-	if err := s.listShards(ctx); err != nil {
+	listed, err := stream.List(ctx, s.counting("Listing the shards"))
+	if err != nil {
 		return Report{}, err
 	}
-	for _, r := range rows {
-		s.take(r)
+	s.Consumer = source.Match(contents, listed)
+	for id, sh := range s.Shards {
+		s.shards[id] = &shard{Shard: sh}
 	}
-	s.findFinished()
+
 	if s.Lag {
-		s.readRetention(ctx)
+		if s.retention, err = stream.Retention(ctx); err != nil {
+			s.gaps = append(s.gaps, err)
+		}
 	}
 	s.tryCheckpoints(ctx)
 	s.watchCounters(ctx)
 	return s.report(), nil
 }
 
+// counting returns what shows the progress of a step.
+func (s *survey) counting(step string) func(count int) {
+	return func(count int) { s.Progress(step, strconv.Itoa(count)) }
+}
+
 func (s *survey) report() Report {
-	r := Report{Library: s.layout.Library}
+	r := Report{Library: s.Layout.Library}
 	found := map[fault][]string{}
 	for _, id := range slices.Sorted(maps.Keys(s.shards)) {
 		sh := s.shards[id]
-		if sh.finished {
+		if sh.Finished {
 			continue
 		}
 		state, faults := s.judge(sh)
@@ -144,7 +165,7 @@ func (s *survey) report() Report {
 		}
 		r.Rows = append(r.Rows, row)
 	}
-	found[expiredUnfinished] = slices.Sorted(slices.Values(s.expired))
+	found[expiredUnfinished] = slices.Sorted(slices.Values(s.Expired))
 
 	slices.SortStableFunc(r.Rows, worstFirst)
 	r.Findings = s.explain(found)
@@ -155,7 +176,7 @@ func (s *survey) report() Report {
 }
 
 func (s *survey) rowOf(sh *shard, state State) Row {
-	row := Row{Shard: redact.Text(sh.id), State: state, Owner: redact.Text(sh.entry.Owner), Checkpoint: redact.Text(sh.entry.Checkpoint)}
+	row := Row{Shard: redact.Text(sh.ID), State: state, Owner: redact.Text(sh.Entry.Owner), Checkpoint: redact.Text(sh.Entry.Checkpoint)}
 	if sh.measured {
 		seconds := sh.lag.Truncate(time.Second).Seconds()
 		row.LagSeconds = &seconds
@@ -171,23 +192,4 @@ func worstFirst(a, b Row) int {
 	lag := func(r Row) float64 { return *cmp.Or(r.LagSeconds, new(float64)) }
 	byState := cmp.Compare(slices.Index(order, a.State), slices.Index(order, b.State))
 	return cmp.Or(cmp.Compare(b.Verdict, a.Verdict), byState, cmp.Compare(lag(b), lag(a)))
-}
-
-// callError is a failed call, with its remedy.
-type callError struct{ diagnosis.Diagnosis }
-
-func (e *callError) Error() string { return strings.TrimSuffix(e.String(), ".") + ". " + e.Remedy }
-
-func explain(service, operation, resource string, err error) *callError {
-	d := diagnosis.Explain(detector.Call{Service: service, Operation: operation, Name: arns.Name(resource)}, err, nil)
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		d.Message = "the time limit has passed"
-		d.Remedy = "Raise -timeout. If nothing answers, check the region, the endpoint and the network."
-	case d.Action != "":
-		d.Remedy += " For all that this command needs, run kclguard policy -for status."
-	case d.Code == "ResourceNotFoundException" && service == detector.DynamoDB:
-		d.Remedy = "Check the table's name, the region, and which account the credentials belong to."
-	}
-	return &callError{d}
 }
