@@ -23,6 +23,8 @@ const (
 
 	lagAdvice = "An owner that hangs may still renew its lease. To see that, add -lag. " +
 		"It is off by default because it reads records, which counts in the stream's iterator age and its read quota."
+	oneLook = "This is one look at the table and the lag. It does not show whether a checkpoint moves, or whether a " +
+		"reader hangs while no record waits. kclguard watch shows the first, and a guard in the consumer both."
 )
 
 func describe(o *options, report survey.Report) string {
@@ -32,6 +34,9 @@ func describe(o *options, report survey.Report) string {
 	text.WriteString(wrap(owners(report.Rows)))
 	for _, f := range report.Findings {
 		text.WriteString("\n" + wrap(subjectOf(f.Shards)+f.Message+" "+f.Remedy))
+	}
+	if o.lag && report.Verdict == survey.Well {
+		text.WriteString("\n" + wrap(oneLook))
 	}
 	if !o.lag {
 		text.WriteString("\n" + wrap(lagAdvice))
@@ -59,10 +64,12 @@ func headline(report survey.Report) string {
 		verdict = fmt.Sprintf("Trouble on %d of %d shards", inTrouble, len(report.Rows))
 	case report.Verdict == survey.CannotTell:
 		verdict = "Cannot tell whether all is well"
+	case report.MayStandStill:
+		verdict = "No shard is more than -max-lag behind, but some may stand still"
 	case len(report.Findings) > 0:
 		verdict = "No shard is in trouble now"
 	case states[survey.Unknown] > 0:
-		verdict = "Every checkpoint keeps up, though the table shows no owners"
+		verdict = "Every checkpoint keeps up, though the table does not show who reads"
 	}
 	return verdict + ": " + strings.Join(counts, ", ") + "."
 }

@@ -40,6 +40,7 @@ func TestStatus(t *testing.T) {
 	}{
 		"all is well": {args: consumer, says: `(?s)All is well: 1 reading.\nRead by pod-a \(1\).*add -lag.*iterator age.*\nshardId-0+ +reading +pod-a +1 `},
 		"with lag":    {args: consumer + " -lag", says: `LAG +EXPIRES.*\n.* \d+s +20\d\d-`},
+		"one look":    {args: consumer + " -lag", says: "does not show whether a checkpoint moves"},
 		"by ARN":      {args: " -stream arn:aws:kinesis:us-east-1:111122223333:stream/orders -lease-table orders-app -lag", says: "All is well"},
 		"behind":      {args: consumer + " -lag -max-lag 1ns", code: 1, says: "reading .* behind"},
 		"unread":      {args: consumer, change: func(_ *guardtest.Backend, k *awstest.KCL) { k.Release(0) }, code: 1, says: "Trouble on 1 of 1 shards"},

@@ -1,6 +1,6 @@
 package lease
 
-// This file reads whole tables, for the command kclguard status.
+// This file reads whole tables, for the commands kclguard status and watch.
 
 import (
 	"cmp"
@@ -23,8 +23,10 @@ type Entry struct {
 	// Application tells the consumers of one stream apart, in a table that can hold several.
 	Application       string
 	Owner, Checkpoint string
-	Finished          bool
-	// Until is when the owner's lease ends. Where a table has no such time, Counter may rise as it is renewed.
+	// Part is how far the checkpoint is into a record that holds several.
+	Part     string
+	Finished bool
+	// Until is when the owner's lease ends. Where a table has no such time, Counter may rise with each renewal and each checkpoint.
 	Until   time.Time
 	Counter string
 }
@@ -37,7 +39,7 @@ func (l *Layout) Entry(i Item, stream string) (_ Entry, found bool) {
 		return Entry{}, false
 	}
 
-	e := Entry{Shard: shard, Application: application, Owner: i.text(l.owner), Checkpoint: i.text(l.checkpoint)}
+	e := Entry{Shard: shard, Application: application, Owner: i.text(l.owner), Checkpoint: i.text(l.checkpoint), Part: i.number(l.part)}
 	e.Finished = e.Checkpoint == ShardEnd || i.isSet(l.endedIn)
 	if e.Owner != "" {
 		e.Owner = cmp.Or(i.text(l.ownerName), e.Owner)
@@ -50,7 +52,7 @@ func (l *Layout) Entry(i Item, stream string) (_ Entry, found bool) {
 	case l.life == endsInMillis:
 		e.Until = time.UnixMilli(number)
 	case l.life == updatedInNanos:
-		e.Until = time.Unix(0, number).Add(kinsumerLease)
+		e.Until = time.Unix(0, number).Add(KinsumerLease)
 	case l.life == counter:
 		e.Counter = i.number(l.lifeIn)
 	}
@@ -76,6 +78,11 @@ func (l *Layout) applicationOf(i Item, stream string) (application string, ofStr
 	default: // a name, an ARN, or "account:stream:epoch"
 		return scope, arns.Name(scope) == stream || !strings.HasPrefix(scope, "arn:") && slices.Contains(strings.Split(scope, ":"), stream)
 	}
+}
+
+// MayBeOfAnotherStream reports whether the entry's application could also end with the first words of a stream's name.
+func (l *Layout) MayBeOfAnotherStream(e Entry) bool {
+	return l.separator != "" && strings.Contains(e.Application, l.separator)
 }
 
 func (i Item) number(name string) string {

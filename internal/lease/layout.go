@@ -20,6 +20,7 @@ type Layout struct {
 	scope, separator string
 
 	checkpoint       string
+	part             string // how far the checkpoint is into a record that holds several
 	owner, ownerName string // the second is for people, if the first is not
 	life             life
 	lifeIn           string
@@ -42,8 +43,8 @@ const (
 	counter             // it rises with each renewal
 )
 
-// kinsumerLease is for how long after its last write an owner keeps a shard, by default.
-const kinsumerLease = 5 * time.Minute
+// KinsumerLease is for how long after its last write an owner keeps a shard, by default.
+const KinsumerLease = 5 * time.Minute
 
 // Ending is what a library does to the row of a shard that it has finished.
 type Ending int
@@ -63,10 +64,10 @@ var (
 		checkpoint: "Checkpoint", owner: "AssignedTo", life: endsInRFC3339, lifeIn: "LeaseTimeout",
 		Ending: Marks, ChildrenWait: true,
 	}
-	// The Java KCL has a scope only if it reads several streams. Its key is then "account:stream:epoch:shard".
-	javaKCL = &Layout{
+	// JavaKCL has a scope only if it reads several streams. Its key is then "account:stream:epoch:shard".
+	JavaKCL = &Layout{
 		Library: "the Java KCL", keys: []string{"leaseKey"}, shard: "leaseKey", scope: "streamName",
-		checkpoint: "checkpoint", owner: "leaseOwner", life: counter, lifeIn: "leaseCounter",
+		checkpoint: "checkpoint", part: "checkpointSubSequenceNumber", owner: "leaseOwner", life: counter, lifeIn: "leaseCounter",
 		Ending: MarksThenDeletes, ChildrenWait: true,
 	}
 	// HarlowGroups may share a table with harlowStore, which has their checkpoints.
@@ -93,7 +94,7 @@ var (
 )
 
 // Layouts has them all. Of those with the same keys, the plainest comes first.
-var Layouts = []*Layout{GoKCL, javaKCL, harlowStore, HarlowGroups, bento, kinsumer}
+var Layouts = []*Layout{GoKCL, JavaKCL, harlowStore, HarlowGroups, bento, kinsumer}
 
 // followed are those whose writes the guard can read, beside the Go KCL's.
 var followed = []*Layout{HarlowGroups, harlowStore, kinsumer, bento}
@@ -113,6 +114,9 @@ func (l *Layout) HasOwners() bool { return l.owner != "" }
 
 // HasCheckpoints reports whether they say how far it has got.
 func (l *Layout) HasCheckpoints() bool { return l.checkpoint != "" }
+
+// RenewsWhenIdle is false if an owner may write its row only with a new checkpoint, as Twitch's kinsumer does.
+func (l *Layout) RenewsWhenIdle() bool { return l.life != updatedInNanos }
 
 // shardOf is empty for an item that is about no shard.
 func (l *Layout) shardOf(i Item) string {

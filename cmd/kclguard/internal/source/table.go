@@ -113,17 +113,49 @@ func (t Table) scan(ctx context.Context, table string, layouts []*lease.Layout, 
 			}
 		}
 	}
+	if t.Application == "" {
+		rows = t.dropOtherStreams(ctx, rows)
+	}
 	return t.choose(table, rows)
 }
 
-// choose returns the rows of one application.
-func (t Table) choose(table string, rows []Row) ([]Row, error) {
-	var names []string
+// dropOtherStreams is for harlow, which joins the application and the stream with a dash. So billing-eu-orders may be
+// about the stream orders, or about eu-orders. It is about the other one if Kinesis refuses its checkpoint.
+// An application that is alone in the table stays, so that its checkpoints are reported.
+func (t Table) dropOtherStreams(ctx context.Context, rows []Row) []Row {
+	if len(applicationsOf(rows)) < 2 {
+		return rows
+	}
+	reader := t.Stream.NewReader()
+	refused := map[string]bool{}
+	for _, r := range rows {
+		_, tried := refused[r.Application]
+		if tried || r.Checkpoint == "" || !r.layout.MayBeOfAnotherStream(r.Entry) {
+			continue
+		}
+		_, failure := reader.Open(ctx, r.Shard, After(r.Checkpoint))
+		if failure == nil || failure.RefusesPlace() { // any other error, as for a shard that has expired, proves nothing
+			refused[r.Application] = failure != nil
+		}
+	}
+	kept := slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return refused[r.Application] })
+	if len(kept) == 0 {
+		return rows
+	}
+	return kept
+}
+
+func applicationsOf(rows []Row) (names []string) {
 	for _, r := range rows {
 		names = append(names, r.Application)
 	}
 	slices.Sort(names)
-	names = slices.Compact(names)
+	return slices.Compact(names)
+}
+
+// choose returns the rows of one application.
+func (t Table) choose(table string, rows []Row) ([]Row, error) {
+	names := applicationsOf(rows)
 
 	// A group may have another name than the application in its store.
 	onlyGroup := table != t.Name && len(names) == 1

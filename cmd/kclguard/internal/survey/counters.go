@@ -1,10 +1,12 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
+	"github.com/kclguard/kclguard/internal/lease"
 )
 
 // The Java KCL renews a lease three times in its 10 s, by default. These looks span that.
@@ -25,18 +27,30 @@ func (s *survey) watchCounters(ctx context.Context) {
 		}
 		for _, r := range rows {
 			if sh := s.shards[r.Shard]; sh != nil && sh.HasLease && r.Counter != sh.Entry.Counter {
-				sh.renewals++
-				sh.Entry.Counter = r.Counter
-				sh.Entry.Owner = r.Owner
-				s.mostRenewals = max(s.mostRenewals, sh.renewals)
+				s.noteRise(sh, r.Entry)
 			}
 		}
 	}
 }
 
+// noteRise is for a lease whose counter has risen. A new checkpoint or owner raises it too, which shows
+// that the owner is alive, but not how often leases are renewed.
+func (s *survey) noteRise(sh *shard, now lease.Entry) {
+	before := cmp.Or(sh.latest, sh.Entry)
+	if now.Checkpoint == before.Checkpoint && now.Part == before.Part && now.Owner == before.Owner {
+		sh.renewals++
+		s.mostRenewals = max(s.mostRenewals, sh.renewals)
+	}
+	sh.latest = now
+	sh.Entry.Counter = now.Counter
+	sh.Entry.Owner = now.Owner
+}
+
+func (sh *shard) counterHasRisen() bool { return sh.latest != lease.Entry{} }
+
 func (s *survey) anyCounterStands() bool {
 	for _, sh := range s.shards {
-		if !sh.Finished && sh.Entry.Owner != "" && sh.Entry.Counter != "" && sh.renewals == 0 {
+		if !sh.Finished && sh.Entry.Owner != "" && sh.Entry.Counter != "" && !sh.counterHasRisen() {
 			return true
 		}
 	}

@@ -28,14 +28,18 @@ const (
 	leaseRunOut
 	freeLease
 	noLease
+	noJavaLease
 	closedUnfinished
 	neverMarked
 	passedOver
 	behind
+	mayStandStill
 	pastRetention
 	expiredUnfinished
+	closedWithoutARow
 	waitsForParent
 	ownerUnproven
+	ownerMayBeIdle
 	noOwnersInTable
 	noCheckpointsInTable
 	noCheckpoint
@@ -52,7 +56,7 @@ var words = map[fault]struct {
 	foreignCheckpoint: {
 		InTrouble, "foreign checkpoint",
 		"The checkpoint does not fit the shard: Kinesis refuses it, or it marks an open shard as finished.",
-		"Check that this is the right table. If another stream's consumer uses it too, or the stream was created again, give this consumer a new table. Keep the old one.",
+		"Check that this is the right table and application. If another stream's consumer uses it too, or the stream was created again, give this consumer a new table. Keep the old one.",
 	},
 	leaseRunOut: {
 		InTrouble, "lease has run out",
@@ -62,6 +66,13 @@ var words = map[fault]struct {
 	},
 	freeLease: {InTrouble, "no owner", "The lease has no owner.", takingRemedy},
 	noLease:   {InTrouble, "no lease", "The table has no lease for the shard.", takingRemedy},
+	noJavaLease: {
+		InTrouble, "no lease",
+		"The table has no lease for the shard.",
+		"After a start or a reshard, look again in a few minutes. If the row was deleted, the shard's checkpoint is gone with it. " +
+			"The Java KCL creates the lease again at a shard sync. If none has come in 10 minutes, restart a worker, or all of them. " +
+			"The shard is then read from the initial position, so records may be skipped or come twice.",
+	},
 	closedUnfinished: {
 		InTrouble, "closed",
 		"The shard is closed and not finished, so records may be left in it.",
@@ -83,6 +94,11 @@ var words = map[fault]struct {
 		"Look again in a minute. If the checkpoint has moved, the consumer is slow or catching up. " +
 			"If it has not, the owner hangs or saves no checkpoints: take a dump of its stacks, and then restart it.",
 	},
+	mayStandStill: {
+		Well, "may stand still",
+		"A record has waited for over 6 minutes, though for less than -max-lag. One look does not show whether the checkpoint moves.",
+		"Look again in a minute. If it has not moved, the shard stands still, and the alert KinesisShardStandsStill is right.",
+	},
 	pastRetention: {
 		Well, "past retention",
 		"The checkpoint is as old as the stream's retention, or older. Any record that came just after it has expired.",
@@ -93,6 +109,12 @@ var words = map[fault]struct {
 		"The table has an unfinished lease for a shard that the stream does not have.",
 		"Either the shard has passed the retention, and any records left in it are lost, or the table is another stream's.",
 	},
+	closedWithoutARow: {
+		Well, "",
+		"The shard is closed and has no row. This library deletes the row of a finished shard, but it also never takes a closed shard that has none. " +
+			"So the table does not show whether the shard was read.",
+		"If the consumer was running for as long as the shard was open, it was. If not, its records were skipped.",
+	},
 	waitsForParent: {
 		Well, "waits for a parent",
 		"The shard waits until its parents are finished.",
@@ -102,6 +124,11 @@ var words = map[fault]struct {
 		CannotTell, "no sign of the owner",
 		"The table does not show whether the owner is alive. No renewal of its lease was seen.",
 		"The Java KCL renews a lease about every 3 s, unless its failoverTimeMillis is raised. If it is not, check that the workers run.",
+	},
+	ownerMayBeIdle: {
+		CannotTell, "no sign of the owner",
+		"The owner has not written the row for 5 minutes. Twitch's kinsumer writes it only with a new checkpoint, so the shard may be idle.",
+		"Add -lag, to see whether records wait.",
 	},
 	noOwnersInTable: {
 		CannotTell, "",

@@ -1,6 +1,7 @@
 package survey_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -50,7 +51,34 @@ func TestTheJavaKCLWithSeveralStreamsAndADeletedParent(t *testing.T) {
 			a.put(item{"leaseKey": text(stream + ":" + id(shard)), "streamName": text(stream), "checkpoint": text("TRIM_HORIZON"), "leaseCounter": number(0)})
 		}
 		assert.Equal(t, []string{"1 unread: no owner", "2 unread: no lease"}, rows(a.run()))
+		assert.Regexp(t, "checkpoint is gone.*restart a worker", a.run().Findings[1].Remedy)
 	})
+}
+
+func TestTheCheckpointsOfABusyJavaShardSayNothingOfHowOftenLeasesAreRenewed(t *testing.T) {
+	for name, checkpointOf := range map[string]func(n int64) (string, int64){
+		"new records":             func(n int64) (string, int64) { return strconv.FormatInt(100+n, 10), 0 },
+		"new parts of one record": func(n int64) (string, int64) { return "100", n },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, 2, javaKCL, func(t *testing.T, a *account) {
+				a.javaLease(id(1), "pod", "LATEST", 0)
+				save := func(n int64) {
+					checkpoint, part := checkpointOf(n)
+					a.put(item{
+						"leaseKey": text(id(0)), "leaseOwner": text("pod"), "leaseCounter": number(n),
+						"checkpoint": text(checkpoint), "checkpointSubSequenceNumber": number(part),
+					})
+				}
+				save(0)
+				for n := range int64(20) {
+					time.AfterFunc(time.Duration(n)*time.Second, func() { save(n) })
+				}
+				assert.Equal(t, []string{"1 unknown pod: no sign of the owner", "0 reading pod"}, rows(a.run()))
+				pass(time.Minute)
+			})
+		})
+	}
 }
 
 func (a *account) harlowCheckpoint(namespace string, shard int, checkpoint string) {
@@ -74,6 +102,21 @@ func TestHarlowsStoreShowsNoOwner(t *testing.T) {
 		require.ErrorContains(t, err, `no application "biling"`)
 		a.Application = "billing"
 		assert.Equal(t, survey.Well, a.run().Verdict)
+	})
+}
+
+func TestHarlowsRowsAboutAStreamWithALongerNameAreLeftOut(t *testing.T) {
+	scenario(t, 2, harlow, func(t *testing.T, a *account) {
+		own, foreign := a.record(0), a.record(1)
+		a.harlowCheckpoint("billing-eu-orders", 0, foreign)
+		assert.Equal(t, "0 unread: foreign checkpoint", rows(a.run())[0], "alone, it may be a stream that was created again")
+
+		a.harlowCheckpoint("my-billing-orders", 0, own)
+		assert.Equal(t, own, a.run().Rows[0].Checkpoint)
+
+		a.harlowCheckpoint("billing-eu-orders", 0, own)
+		_, err := a.try()
+		assert.ErrorContains(t, err, `["billing-eu" "my-billing"]`)
 	})
 }
 
@@ -128,6 +171,9 @@ func TestBentoDeletesAFinishedShardAndWaitsForNoParent(t *testing.T) {
 		claim(arn, 1)
 		claim("big-orders", 2)
 		assert.Equal(t, []string{"2 unread: no lease", "1 reading c"}, rows(a.run()))
+		closed := a.run().Findings[1]
+		assert.Equal(t, []string{id(0)}, closed.Shards)
+		assert.Contains(t, closed.Message, "does not show whether the shard was read")
 		claim(arn, 0)
 		assert.Equal(t, []string{"2 unread: no lease", "0 reading c", "1 reading c"}, rows(a.run()))
 	})
@@ -143,6 +189,23 @@ func TestKinsumer(t *testing.T) {
 				"LastUpdate": number(time.Now().Add(-time.Duration(shard) * 3 * time.Minute).UnixNano()),
 			})
 		}
-		assert.Equal(t, []string{"2 unread pod: lease has run out", "1 reading pod"}, rows(a.run()))
+		assert.Equal(t, []string{"2 unknown pod: no sign of the owner", "1 reading pod"}, rows(a.run()))
+	})
+}
+
+func TestASilentKinsumerIsUnreadOnlyIfRecordsWait(t *testing.T) {
+	scenario(t, 2, []string{"Shard"}, func(t *testing.T, a *account) {
+		for shard := range 2 {
+			a.put(item{
+				"Shard": text(id(shard)), "OwnerID": text("uuid"), "OwnerName": text("pod"),
+				"SequenceNumber": text(a.record(shard)), "LastUpdate": number(time.Now().UnixNano()),
+			})
+		}
+		a.Lag = true
+		pass(10 * time.Minute)
+		a.record(1)
+		assert.Equal(t, survey.Well, a.run().Verdict)
+		pass(330 * time.Second)
+		assert.Equal(t, []string{"1 unread pod: lease has run out", "0 unknown pod"}, rows(a.run()))
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/lease"
+	"github.com/kclguard/kclguard/internal/redact"
 )
 
 // reviewFinished is for a library that marks no shard finished. A read then shows which are.
@@ -55,6 +56,8 @@ func (s *survey) stateOf(sh *shard) (State, fault) {
 		return Unknown, none
 	case !s.Layout.HasOwners():
 		return Unknown, noOwnersInTable
+	case !sh.HasLease && s.Layout == lease.JavaKCL:
+		return Unread, noJavaLease
 	case !sh.HasLease:
 		return Unread, noLease
 	case sh.Entry.Owner == "":
@@ -69,8 +72,12 @@ const renewalsToCompare = 2
 
 func (s *survey) stateOfOwner(sh *shard) (State, fault) {
 	switch {
-	case sh.renewals > 0 || sh.Entry.Until.After(sh.SeenAt):
+	case sh.counterHasRisen() || sh.Entry.Until.After(sh.SeenAt):
 		return Reading, none
+	case !s.Layout.RenewsWhenIdle() && !sh.measured:
+		return Unknown, ownerMayBeIdle
+	case !s.Layout.RenewsWhenIdle() && (sh.lag <= lease.KinsumerLease || !sh.HasSequenceNumber()):
+		return Unknown, none
 	case !sh.Entry.Until.IsZero() || sh.Entry.Counter != "" && s.mostRenewals >= renewalsToCompare:
 		return Unread, leaseRunOut
 	default:
@@ -89,12 +96,17 @@ func (s *survey) faultOfEnd(sh *shard, state State) fault {
 	}
 }
 
+// maxStill is for how long deploy/alerts.yaml lets a shard stand still.
+const maxStill = 6 * time.Minute
+
 func (s *survey) faultOfLag(sh *shard, state State) fault {
 	// A child must be read from its first record. Any other shard may have been begun at LATEST.
 	startIsKnown := sh.HasSequenceNumber() || sh.Entry.Checkpoint == "TRIM_HORIZON" || state == Waiting
 	switch {
 	case s.Lag && !s.HasCheckpoints:
 		return noCheckpointsInTable
+	case sh.lag <= s.MaxLag && sh.lag > maxStill && startIsKnown:
+		return mayStandStill
 	case sh.lag <= s.MaxLag:
 		return none
 	case startIsKnown:
@@ -102,4 +114,15 @@ func (s *survey) faultOfLag(sh *shard, state State) fault {
 	default:
 		return noCheckpoint
 	}
+}
+
+// leftWithoutARow returns the closed shards that count as finished only since they have no row.
+func (s *survey) leftWithoutARow() (ids []string) {
+	for id, sh := range s.shards {
+		if sh.Finished && s.Layout.Ending == lease.Deletes {
+			ids = append(ids, redact.Text(id))
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }

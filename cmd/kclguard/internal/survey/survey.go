@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
+	"github.com/kclguard/kclguard/internal/lease"
 	"github.com/kclguard/kclguard/internal/redact"
 )
 
@@ -63,6 +64,8 @@ const (
 type Report struct {
 	Verdict Verdict
 	Library string
+	// MayStandStill is set if a record has waited for as long as the alerts allow a shard to stand still.
+	MayStandStill bool
 	// Rows has the unfinished shards, the worst first.
 	Rows     []Row
 	Findings []Finding
@@ -97,7 +100,8 @@ type survey struct {
 // shard is all that was found out about one.
 type shard struct {
 	*source.Shard
-	renewals int // of its counter, since the table was first read
+	latest   lease.Entry // its row, if its counter has risen since the table was first read
+	renewals int         // of those rises
 	// passedOver is set if it has records left, though the consumer has gone on to its children.
 	passedOver bool
 
@@ -166,6 +170,9 @@ func (s *survey) report() Report {
 		r.Rows = append(r.Rows, row)
 	}
 	found[expiredUnfinished] = slices.Sorted(slices.Values(s.Expired))
+
+	found[closedWithoutARow] = s.leftWithoutARow()
+	r.MayStandStill = len(found[mayStandStill]) > 0
 
 	slices.SortStableFunc(r.Rows, worstFirst)
 	r.Findings = s.explain(found)

@@ -155,6 +155,22 @@ func TestManyPages(t *testing.T) {
 	})
 }
 
+func TestARecordThatHasWaitedAsLongAsTheAlertsAllowIsMentioned(t *testing.T) {
+	scenario(t, 1, goKCL, func(t *testing.T, a *account) {
+		a.lease(0, "a", a.record(0), live)
+		a.record(0)
+		a.Lag = true
+		pass(5 * time.Minute)
+		assert.Empty(t, a.run().Findings)
+
+		pass(2 * time.Minute)
+		report := a.run()
+		assert.Equal(t, []string{"0 reading a: may stand still"}, rows(report))
+		assert.True(t, report.MayStandStill)
+		assert.Equal(t, survey.Well, report.Verdict, "it is within -max-lag")
+	})
+}
+
 func BenchmarkTenThousandShards(b *testing.B) {
 	const shards = 10_000
 	a := newAccount(b, shards, goKCL...)
