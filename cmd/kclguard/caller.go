@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -47,6 +48,26 @@ func (o *options) load(ctx context.Context, id identity) (aws.Config, error) {
 		}))
 	}
 	return cfg, nil
+}
+
+// loadBoth returns the configs for the stream and the table. An ARN decides its own region.
+func (o *options) loadBoth(ctx context.Context) (streamCfg, tableCfg aws.Config, err error) {
+	tableCfg, err = o.load(ctx, o.table)
+	if err != nil {
+		return streamCfg, tableCfg, err
+	}
+	if tableCfg.Region == "" {
+		return streamCfg, tableCfg, errors.New("-region is required, since the environment names none")
+	}
+	streamCfg = tableCfg
+	if o.stream != o.table {
+		streamCfg, err = o.load(ctx, o.stream)
+	}
+	stream, _ := arn.Parse(o.consumer.Stream) // a name has no region
+	table, _ := arn.Parse(o.consumer.LeaseTable)
+	streamCfg.Region = cmp.Or(stream.Region, tableCfg.Region)
+	tableCfg.Region = cmp.Or(table.Region, tableCfg.Region)
+	return streamCfg, tableCfg, err
 }
 
 // callerInfo says whose permissions were checked.

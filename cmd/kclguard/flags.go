@@ -167,20 +167,32 @@ func edits(a, b string) int {
 	return row[len(b)]
 }
 
-// warnOfRepeats parses the arguments again, only to count them.
-func warnOfRepeats(flags *flag.FlagSet, args []string, stderr io.Writer) {
-	counting := flag.NewFlagSet("", flag.ContinueOnError)
+// setting is one use of a flag.
+type setting struct{ name, value string }
+
+// settingsIn parses the arguments again, to list them in their order.
+func settingsIn(args []string, flags *flag.FlagSet) (settings []setting) {
+	listing := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.VisitAll(func(f *flag.Flag) {
-		times, define := 0, counting.Func
+		define := listing.Func
 		if _, isBool := f.Value.(interface{ IsBoolFlag() bool }); isBool {
-			define = counting.BoolFunc
+			define = listing.BoolFunc
 		}
-		define(f.Name, "", func(string) error {
-			if times++; times == 2 {
-				_, _ = fmt.Fprintf(stderr, "kclguard: warning: -%s is given more than once, and only the last counts\n", f.Name)
-			}
+		define(f.Name, "", func(value string) error {
+			settings = append(settings, setting{f.Name, value})
 			return nil
 		})
 	})
-	_ = counting.Parse(args) // they have been parsed before
+	_ = listing.Parse(args) // they have been parsed before
+	return settings
+}
+
+func warnOfRepeats(settings []setting, stderr io.Writer) {
+	times := map[string]int{}
+	for _, s := range settings {
+		times[s.name]++
+		if times[s.name] == 2 {
+			_, _ = fmt.Fprintf(stderr, "kclguard: warning: -%s is given more than once, and only the last counts\n", s.name)
+		}
+	}
 }

@@ -93,7 +93,7 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	default:
-		warnOfRepeats(flags, args[1:], stderr)
+		warnOfRepeats(settingsIn(args[1:], flags), stderr)
 		err = o.validate()
 	}
 

@@ -9,7 +9,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
@@ -86,24 +85,10 @@ func (o *options) validateStatus() error {
 func runSurvey(o *options, stderr io.Writer) (survey.Report, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
 	defer cancel()
-	tableCfg, err := o.load(ctx, o.table)
+	streamCfg, tableCfg, err := o.loadBoth(ctx)
 	if err != nil {
 		return survey.Report{}, err
 	}
-	if tableCfg.Region == "" {
-		return survey.Report{}, errors.New("-region is required, since the environment names none")
-	}
-	streamCfg := tableCfg
-	if o.stream != o.table {
-		streamCfg, err = o.load(ctx, o.stream)
-		if err != nil {
-			return survey.Report{}, err
-		}
-	}
-	stream, _ := arn.Parse(o.consumer.Stream) // a name has no region
-	table, _ := arn.Parse(o.consumer.LeaseTable)
-	streamCfg.Region = cmp.Or(stream.Region, tableCfg.Region)
-	tableCfg.Region = cmp.Or(table.Region, tableCfg.Region)
 
 	progress := newProgressLine(stderr)
 	defer progress.clear()
