@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,11 @@ type options struct {
 	maxLag      time.Duration
 	application string
 
+	listen   string
+	interval time.Duration
+	// settings are the flags in their order, for the commands that take several consumers.
+	settings []setting
+
 	terraform                      bool
 	resource, principal, blockName string
 }
@@ -43,6 +49,8 @@ func newFlags(command string) (*options, *flag.FlagSet) {
 	switch command {
 	case "status":
 		o.defineStatus(flags)
+	case "watch":
+		o.defineWatch(flags)
 	case "policy":
 		o.definePolicy(flags)
 	default:
@@ -63,6 +71,41 @@ func (o *options) defineStatus(flags *flag.FlagSet) {
 	o.defineCalls(flags)
 }
 
+const defaultListen = "127.0.0.1:9464"
+
+// defineWatch has the flags of status, some with another meaning.
+func (o *options) defineWatch(flags *flag.FlagSet) {
+	o.defineStatus(flags)
+	flags.StringVar(&o.listen, "listen", defaultListen, "address at which to serve /metrics")
+	flags.DurationVar(&o.interval, "interval", 30*time.Second, "time from one round of calls to the next")
+	for name, usage := range map[string]string{
+		"stream":      "name or ARN of the stream of the tables that follow (required, and may be repeated)",
+		"lease-table": "name or ARN of a consumer's table of leases or checkpoints (required, and may be repeated)",
+		"application": "which application to watch, if the table before it holds several (may be repeated)",
+		"lag":         "has no effect, since the lag is always measured",
+		"max-lag":     "lag above which a consumer gets a line in the log",
+		"json":        "write the log as JSON",
+		"timeout":     "time limit for one round of calls (default the interval, and at least 10s)",
+	} {
+		flags.Lookup(name).Usage = usage
+	}
+	flags.Lookup("timeout").DefValue = "0s"
+}
+
+// finish is for flags that have been parsed.
+func (o *options) finish(command string, settings []setting, stderr io.Writer) error {
+	o.settings = settings
+	isTimeout := func(s setting) bool { return s.name == "timeout" }
+	if command == "watch" && !slices.ContainsFunc(settings, isTimeout) {
+		o.timeout = max(o.interval, shortestRound)
+	}
+	if command == "watch" || o.resource == forWatch {
+		settings = slices.DeleteFunc(slices.Clone(settings), namesATarget)
+	}
+	warnOfRepeats(settings, stderr)
+	return o.validate()
+}
+
 func (o *options) defineCheck(flags *flag.FlagSet) {
 	o.defineConsumer(flags)
 	flags.BoolVar(&o.strict, "strict", false, "fail on any denial, even one that the consumer can live with")
@@ -74,9 +117,10 @@ func (o *options) definePolicy(flags *flag.FlagSet) {
 	o.defineConsumer(flags)
 	flags.StringVar(&o.blockName, "terraform-name", "", "name of the Terraform block (default kclguard_ and the value of -for)")
 	flags.BoolVar(&o.terraform, "terraform", false, "print a Terraform aws_iam_policy_document, and not JSON")
-	flags.StringVar(&o.resource, "for", caller, "whose policy to print: the caller's, that of the command status, or that of a stream, consumer or key in another account")
+	flags.StringVar(&o.resource, "for", caller, "whose policy to print: the caller's, that of the command status or watch, or that of a stream, consumer or key in another account")
 	flags.StringVar(&o.principal, "principal", "", "ARN of the consumer's role, for such a policy (default the whole of -account)")
-	flags.BoolVar(&o.lag, "lag", false, "with -for status, also allow the reads of status -lag")
+	flags.BoolVar(&o.lag, "lag", false, "allow the reads of status -lag: with -for status, or with -for stream or key for their owner's side, which watch needs too")
+	flags.StringVar(&o.application, "application", "", "has no effect, so that -for watch takes the consumers as watch does")
 }
 
 func (o *options) defineConsumer(flags *flag.FlagSet) {

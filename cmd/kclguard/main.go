@@ -1,5 +1,5 @@
-// Command kclguard shows who reads each shard of a Kinesis stream, checks a consumer's permissions
-// before a deploy, and writes the least IAM policy that it needs. Run it with -h for examples.
+// Command kclguard shows who reads each shard of a Kinesis stream, serves each consumer's lag as metrics, checks a
+// consumer's permissions before a deploy, and writes the least IAM policy that it needs. Run it with -h for examples.
 package main
 
 import (
@@ -20,10 +20,11 @@ const (
 	exitUnchecked = 2
 )
 
-const usage = `kclguard shows the state of a Kinesis consumer, checks its permissions, and writes its IAM policy.
+const usage = `kclguard shows the state and the lag of a Kinesis consumer, checks its permissions, and writes its IAM policy.
 
 Usage:
   kclguard status [flags]   show each shard's owner and checkpoint, and change nothing
+  kclguard watch [flags]    serve each consumer's lag to Prometheus, and change nothing
   kclguard check [flags]    try each permission, and change nothing
   kclguard policy [flags]   print the least policy, and call nothing
   kclguard version
@@ -32,6 +33,9 @@ Examples:
   kclguard status -stream orders -lease-table orders-app
   kclguard status -lag -json -stream orders -lease-table checkpoints -application billing
   kclguard policy -for status -lag -region us-east-1 -account 111122223333 -stream orders -lease-table orders-app
+  kclguard watch -stream orders -lease-table orders-app -listen 127.0.0.1:9464 -interval 30s
+  kclguard watch -stream orders -lease-table orders-app -lease-table audit -stream refunds -lease-table refunds-app
+  kclguard policy -for watch -region us-east-1 -account 111122223333 -stream orders -lease-table orders-app
   kclguard check -stream orders -lease-table orders-app
   kclguard check -json -strict -require-table -account 111122223333 -stream orders -lease-table orders-app
   kclguard check -library harlow -stream orders -lease-table checkpoints
@@ -45,6 +49,10 @@ Exit codes of status:
   0  all is well
   1  a shard is unread, or with -lag more than -max-lag behind
   2  the flags are wrong, or it cannot tell
+
+Exit codes of watch:
+  0  it has got SIGTERM or SIGINT
+  2  the flags are wrong, or it cannot listen
 
 Exit codes of check:
   0  everything needed is allowed
@@ -75,8 +83,8 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 		build, _ := debug.ReadBuildInfo() // a module's binary always has it
 		_, _ = fmt.Fprintln(stdout, "kclguard", build.Main.Version, build.GoVersion)
 		return exitOK, nil
-	case !slices.Contains([]string{"status", "check", "policy"}, args[0]):
-		return exitUnchecked, fmt.Errorf("unknown command %q: want status, check, policy or version", args[0])
+	case !slices.Contains([]string{"status", "watch", "check", "policy"}, args[0]):
+		return exitUnchecked, fmt.Errorf("unknown command %q: want status, watch, check, policy or version", args[0])
 	}
 
 	o, flags := newFlags(args[0])
@@ -93,8 +101,7 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	default:
-		warnOfRepeats(settingsIn(args[1:], flags), stderr)
-		err = o.validate()
+		err = o.finish(args[0], settingsIn(args[1:], flags), stderr)
 	}
 
 	if args[0] == "status" {
@@ -103,7 +110,9 @@ func run(args []string, stdout, stderr io.Writer) (exitCode int, _ error) {
 	if args[0] == "check" && !o.printPolicy {
 		return check(o, err, stdout)
 	}
-	if err == nil {
+	if err == nil && args[0] == "watch" {
+		err = serveWatch(o, stderr)
+	} else if err == nil {
 		err = inFlags(printPolicy(o, stdout, stderr))
 	}
 	if err != nil {

@@ -46,19 +46,25 @@ type result struct {
 // machine's own AWS configuration.
 func kclguard(t *testing.T, server awstest.HTTP, args string, env ...string) result {
 	t.Helper()
-	loopback := httptest.NewServer(server)
-	defer loopback.Close()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], strings.Fields(args)...)
-	cmd.Env = append([]string{
-		"RUN_AS_KCLGUARD=1", "GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + t.TempDir(), "HOME=" + t.TempDir(), "AWS_EC2_METADATA_DISABLED=true",
-		"AWS_ENDPOINT_URL=" + loopback.URL, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=fake", "AWS_SECRET_ACCESS_KEY=fake",
-	}, env...)
+	cmd := command(t, server, args, env...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		require.ErrorAs(t, err, new(*exec.ExitError))
 	}
 	return result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+func command(t *testing.T, server awstest.HTTP, args string, env ...string) *exec.Cmd {
+	t.Helper()
+	loopback := httptest.NewServer(server)
+	t.Cleanup(loopback.Close)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], strings.Fields(args)...)
+	cmd.Env = append([]string{
+		"RUN_AS_KCLGUARD=1", "GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + t.TempDir(), "HOME=" + t.TempDir(), "AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ENDPOINT_URL=" + loopback.URL, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=fake", "AWS_SECRET_ACCESS_KEY=fake",
+	}, env...)
+	return cmd
 }
 
 // newAccount has the stream, the lease table, and a table with another key.

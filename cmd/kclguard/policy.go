@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,50 +23,85 @@ import (
 const (
 	caller    = "caller"
 	forStatus = "status"
+	forWatch  = "watch"
 )
 
 // No wildcard can get into a principal.
 var principalPattern = regexp.MustCompile(`^arn:[a-z-]+:iam::\d{12}:(root|(role|user)/[\w+=,.@/-]+)$`)
 
 func printPolicy(o *options, stdout, stderr io.Writer) error {
-	if o.resource == forStatus && o.consumer.ConsumerGroupTable != "" {
+	targets := []*options{o}
+	if o.resource == forWatch {
+		var err error
+		if targets, err = o.forEachTarget(); err != nil {
+			return err
+		}
+	}
+
+	var policy iam.Policy
+	for _, one := range targets {
+		part, err := policyFor(one, stderr)
+		if err != nil {
+			return err
+		}
+		policy.Version = part.Version
+		for _, s := range part.Statement {
+			if !slices.ContainsFunc(policy.Statement, func(other iam.Statement) bool { return reflect.DeepEqual(s, other) }) {
+				policy.Statement = append(policy.Statement, s)
+			}
+		}
+	}
+
+	if o.terraform || o.blockName != "" {
+		_, err := io.WriteString(stdout, terraform(cmp.Or(o.blockName, "kclguard_"+o.resource), policy))
+		return err
+	}
+	return printJSON(stdout, policy)
+}
+
+// policyFor returns what -for asks for, about one consumer.
+func policyFor(o *options, stderr io.Writer) (iam.Policy, error) {
+	ofCommand := o.resource == forStatus || o.resource == forWatch
+	onlyReads := ofCommand || o.lag
+	readsRecords := o.resource == forWatch || o.lag
+	if o.lag && (o.resource == caller || o.resource == "consumer") {
+		return iam.Policy{}, errors.New("-lag needs -for status, stream or key")
+	}
+	if onlyReads && o.consumer.ConsumerGroupTable != "" {
 		o.consumer.Library = preflight.Harlow
 	}
 	policy, err := callerPolicy(o)
 	if err != nil {
-		return err
+		return policy, err
 	}
+	if onlyReads {
+		policy.Statement = readOnly(policy.Statement, readsRecords)
+	}
+
 	c := o.consumer
 	principal := cmp.Or(o.principal, "arn:"+arns.Partition(c.Region)+":iam::"+c.Account+":root")
 	if !principalPattern.MatchString(principal) {
-		return fmt.Errorf("-principal is %q: want the ARN of a role or a user", principal)
+		return policy, fmt.Errorf("-principal is %q: want the ARN of a role or a user", principal)
 	}
 	grants := grantsOfOtherAccounts(policy, c.Account)
 
 	switch i := slices.IndexFunc(grants, func(g grant) bool { return g.resource == o.resource }); {
-	case o.resource == forStatus:
-		policy.Statement = readOnly(policy.Statement, o.lag)
-	case o.lag:
-		return errors.New("-lag needs -for status")
+	case ofCommand:
+		explainToReader(stderr, grants, principal, readsRecords)
 	case o.resource == caller:
 		explain(stderr, grants, principal)
 	case o.resource == "key" && c.KMSKey == "":
-		return errors.New("-for key needs -kms-key")
+		return policy, errors.New("-for key needs -kms-key")
 	case o.resource == "consumer" && c.FanOutConsumer == "":
-		return errors.New("-for consumer needs -fan-out-consumer")
+		return policy, errors.New("-for consumer needs -fan-out-consumer")
 	case i < 0:
-		return fmt.Errorf("-for is %q: want caller or status, or stream, consumer or key if that is in another account than %s", o.resource, c.Account)
+		return policy, fmt.Errorf("-for is %q: want caller, status or watch, or stream, consumer or key if that is in another account than %s", o.resource, c.Account)
 	case o.resource == "consumer" && !arn.IsARN(c.FanOutConsumer):
-		return fmt.Errorf("a consumer's policy needs its ARN as -fan-out-consumer, and not %q", c.FanOutConsumer)
+		return policy, fmt.Errorf("a consumer's policy needs its ARN as -fan-out-consumer, and not %q", c.FanOutConsumer)
 	default:
 		policy.Statement = []iam.Statement{grants[i].statement(principal)}
 	}
-
-	if o.terraform || o.blockName != "" {
-		_, err = io.WriteString(stdout, terraform(cmp.Or(o.blockName, "kclguard_"+o.resource), policy))
-		return err
-	}
-	return printJSON(stdout, policy)
+	return policy, nil
 }
 
 // callerPolicy also fills in the region and the account, if the flags have left them out.
@@ -85,7 +121,7 @@ func callerPolicy(o *options) (policy iam.Policy, _ error) {
 	return policy, err
 }
 
-// readOnly turns a consumer's statements into those that the command status needs, on the same resources.
+// readOnly turns a consumer's statements into those that status or watch needs, on the same resources.
 func readOnly(consumers []iam.Statement, lag bool) (statements []iam.Statement) {
 	onStream := []string{"kinesis:ListShards", "kinesis:GetShardIterator"}
 	if lag {
@@ -142,12 +178,24 @@ func (g grant) statement(principal string) iam.Statement {
 	return s
 }
 
+const ownerMust = "The %s is in account %s. Its owner must grant %s to %s in the %[1]s's own policy, which -for %[1]s%[5]s prints.\n"
+
+// explainToReader is like explain, for status and watch.
+func explainToReader(out io.Writer, grants []grant, principal string, readsRecords bool) {
+	flag := ""
+	if readsRecords {
+		flag = " -lag"
+	}
+	for _, g := range grants {
+		_, _ = fmt.Fprintf(out, ownerMust, g.resource, g.account, strings.Join(g.Action, ", "), principal, flag)
+	}
+}
+
 // explain says what the owners must do. It goes to stderr, so that stdout stays a policy.
 func explain(out io.Writer, grants []grant, principal string) {
 	var text strings.Builder
 	for _, g := range grants {
-		fmt.Fprintf(&text, "The %s is in account %s. Its owner must grant %s to %s in the %[1]s's own policy, which -for %[1]s prints.\n",
-			g.resource, g.account, strings.Join(g.Action, ", "), principal)
+		fmt.Fprintf(&text, ownerMust, g.resource, g.account, strings.Join(g.Action, ", "), principal, "")
 		if g.register {
 			text.WriteString("The owner must also register the fan-out consumer.\n")
 		}

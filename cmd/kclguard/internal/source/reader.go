@@ -55,10 +55,17 @@ func (r *Reader) call(operation string, send func() error) *CallError {
 type Place struct {
 	kind           types.ShardIteratorType
 	sequenceNumber *string
+	timestamp      *time.Time
 }
 
-// Oldest is the place of a shard's oldest record.
-var Oldest = Place{kind: types.ShardIteratorTypeTrimHorizon}
+// The places of a shard's oldest record, and of the next one to come.
+var (
+	Oldest = Place{kind: types.ShardIteratorTypeTrimHorizon}
+	Tip    = Place{kind: types.ShardIteratorTypeLatest}
+)
+
+// From is the place of the first record that has arrived at that time or later.
+func From(t time.Time) Place { return Place{kind: types.ShardIteratorTypeAtTimestamp, timestamp: &t} }
 
 // After is the place that follows a record.
 func After(sequenceNumber string) Place {
@@ -72,7 +79,7 @@ func (r *Reader) Open(ctx context.Context, shard string, at Place) (iterator str
 	failure := r.call("GetShardIterator", func() (err error) {
 		out, err = r.stream.Client.GetShardIterator(ctx, &kinesis.GetShardIteratorInput{
 			StreamName: name, StreamARN: streamARN, ShardId: &shard,
-			ShardIteratorType: at.kind, StartingSequenceNumber: at.sequenceNumber,
+			ShardIteratorType: at.kind, StartingSequenceNumber: at.sequenceNumber, Timestamp: at.timestamp,
 		})
 		return err
 	})
@@ -85,6 +92,8 @@ func (r *Reader) Open(ctx context.Context, shard string, at Place) (iterator str
 // Page is what a read has found. It has no record's data.
 type Page struct {
 	Records int
+	// First and Last are sequence numbers.
+	First, Last string
 	// Arrival is that of the first record.
 	Arrival time.Time
 	// Behind is how far from the shard's tip the read has ended.
@@ -114,6 +123,8 @@ func (r *Reader) Read(ctx context.Context, iterator string, limit int32) (Page, 
 		Next:    aws.ToString(out.NextShardIterator),
 	}
 	if page.Records > 0 {
+		page.First = aws.ToString(out.Records[0].SequenceNumber)
+		page.Last = aws.ToString(out.Records[page.Records-1].SequenceNumber)
 		page.Arrival = aws.ToTime(out.Records[0].ApproximateArrivalTimestamp)
 	}
 	return page, nil

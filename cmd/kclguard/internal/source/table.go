@@ -45,6 +45,14 @@ type Contents struct {
 	layout *lease.Layout
 }
 
+// SoleApplication returns the name that all rows have, if there is one.
+func (c Contents) SoleApplication() string {
+	if names := applicationsOf(c.Rows); len(names) == 1 {
+		return names[0]
+	}
+	return ""
+}
+
 // Read scans the consumer's tables. Before each page, it tells progress how many rows it has.
 func (t Table) Read(ctx context.Context, progress func(count int)) (c Contents, _ error) {
 	for _, table := range slices.Compact([]string{t.Name, cmp.Or(t.Groups, t.Name)}) {
