@@ -1,7 +1,6 @@
 package deploy_test
 
 import (
-	"encoding/json"
 	"os"
 	"regexp"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
+	"github.com/kclguard/kclguard/internal/test/promtool"
 	"github.com/kclguard/kclguard/metrics"
 )
 
@@ -60,22 +60,9 @@ func TestEachAlertHasASeverityASummaryATestAndAnEntryInTheRunbook(t *testing.T) 
 	}
 }
 
-type dashboard struct {
-	Panels []struct {
-		Title, Type string
-		Targets     []struct {
-			Expr    string
-			Instant bool
-		}
-	}
-}
-
 // Over a range, Grafana would show the last value that it has found, long after a recovery.
 func TestAPanelWithOneValueAsksForThePresent(t *testing.T) {
-	var d dashboard
-	require.NoError(t, json.Unmarshal([]byte(read(t, "dashboard.json")), &d))
-	require.NotEmpty(t, d.Panels)
-	for _, p := range d.Panels {
+	for _, p := range promtool.Panels(t) {
 		overTime := p.Type == "timeseries" || p.Type == "state-timeline"
 		assert.Equal(t, !overTime, p.Targets[0].Instant, p.Title)
 	}

@@ -25,11 +25,12 @@ import (
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/test/kclmodel"
 	"github.com/kclguard/kclguard/internal/test/loopmodel"
+	"github.com/kclguard/kclguard/internal/test/promtool"
 	"github.com/kclguard/kclguard/metrics"
 )
 
 const (
-	scrapeInterval = 30 * time.Second
+	scrapeInterval = promtool.ScrapeInterval
 	// poison is a record on which every processor hangs, until the fleet is cured.
 	poison = "poison"
 )
@@ -70,7 +71,7 @@ type fleet struct {
 	shards []string // that get records
 	pods   map[string]*pod
 	cured  chan struct{}
-	series *recording
+	series *promtool.Recording
 }
 
 type pod struct {
@@ -81,10 +82,10 @@ type pod struct {
 }
 
 // play runs a script, and returns what Prometheus would have scraped.
-func play(t *testing.T, shards int, script func(*fleet)) (series *recording) {
+func play(t *testing.T, shards int, script func(*fleet)) (series *promtool.Recording) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fleet{Backend: guardtest.NewRealisticBackend(), t: t, pods: map[string]*pod{}, cured: make(chan struct{}), series: newRecording()}
+		f := &fleet{Backend: guardtest.NewRealisticBackend(), t: t, pods: map[string]*pod{}, cured: make(chan struct{}), series: promtool.NewRecording()}
 		f.AddStream(awstest.Stream, shards)
 		f.feed(0, shards)
 		script(f)
@@ -107,8 +108,12 @@ func (f *fleet) feed(first, count int) {
 
 // until lets the time pass, up to that minute of the run.
 func (f *fleet) until(minute int) {
-	for f.series.length() <= time.Duration(minute)*time.Minute {
-		f.series.scrape(f.t, f.pods)
+	for f.series.Length() <= time.Duration(minute)*time.Minute {
+		var targets []promtool.Target
+		for name, p := range f.pods {
+			targets = append(targets, promtool.Target{Pod: name, Version: p.version, Registry: p.registry})
+		}
+		f.series.Scrape(f.t, targets...)
 		for _, shard := range f.shards {
 			f.PutTo(awstest.Stream, shard, "an order")
 		}

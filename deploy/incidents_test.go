@@ -5,26 +5,30 @@ package deploy_test
 // Each test plays an incident, and says in which minutes which alerts fire.
 
 import (
-	"encoding/json"
 	"fmt"
-	"regexp"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/kclguard/kclguard"
 	"github.com/kclguard/kclguard/guardtest"
 	"github.com/kclguard/kclguard/internal/test/awstest"
 	"github.com/kclguard/kclguard/internal/test/kclmodel"
+	"github.com/kclguard/kclguard/internal/test/promtool"
 )
 
 const (
 	firstShard  = `shard="shardId-000000000000"`
 	otherShards = `shard=~".+",shard!="shardId-000000000000"`
 	critical    = `severity="critical"`
+	anyAlert    = promtool.AnyAlert
+)
+
+var (
+	empty  = promtool.Empty
+	holds  = promtool.Holds
+	firing = promtool.Firing
+	panel  = promtool.Query
 )
 
 func concerned(pod, labels string) string {
@@ -49,7 +53,7 @@ func TestAHangPagesInMinutesAndEndsWithItsCure(t *testing.T) {
 			f.until(40)
 			close(f.cured)
 			f.until(60)
-		}).check(t,
+		}).Check(t,
 			empty(firing(anyAlert), 0, 15),
 			holds(firing("ShardStandsStill", firstShard), 17, 40),
 			holds(concerned("a", firstShard), 17, 40),
@@ -73,7 +77,7 @@ func TestAReaderThatHasEndedPages(t *testing.T) {
 		f.until(10)
 		ends.Store(true)
 		f.until(40)
-	}).check(t,
+	}).Check(t,
 		holds(firing("ShardStandsStill", firstShard), 17, 40),
 		holds(concerned("a", firstShard), 17, 40),
 		holds(firing("ShardStandsStill", firstShard, critical), 26, 40),
@@ -95,7 +99,7 @@ func TestThePagesOutlastThePods(t *testing.T) {
 			f.until(38)
 			f.start("c", p)
 			f.until(60)
-		}).check(t,
+		}).Check(t,
 			holds(firing("ShardStandsStill", firstShard), 17, 60),
 			holds(firing("ShardStandsStill", firstShard, critical), 26, 60),
 			holds(firing("RecordsExpiring"), 26, 60),
@@ -110,7 +114,7 @@ func TestAConsumerThatHandlesAQuarterPages(t *testing.T) {
 		play(t, 2, func(f *fleet) {
 			f.start("a", plan{consumer: c, perRecord: 4 * scrapeInterval, kcl: kclmodel.Config{MaxRecords: 1, Lease: 5 * time.Minute}})
 			f.until(60)
-		}).check(t,
+		}).Check(t,
 			holds(firing("ShardFallsBehind|ShardStandsStill", firstShard), 25, 60),
 			empty(firing(anyAlert, otherShards), 0, 60),
 		)
@@ -123,7 +127,7 @@ func TestCatchingUpPagesNobody(t *testing.T) {
 		f.until(60)
 		f.start("a", plan{consumer: polling, perRecord: 25 * time.Second, kcl: kclmodel.Config{MaxRecords: 8}})
 		f.until(150)
-	}).check(t, holds("kclguard:shard_lag_seconds > 30 * 60", 65, 150), empty(firing(anyAlert), 0, 150))
+	}).Check(t, holds("kclguard:shard_lag_seconds > 30 * 60", 65, 150), empty(firing(anyAlert), 0, 150))
 }
 
 // The pods have one worker ID, so each takes the other's lease for its own. Neither has room for more.
@@ -135,7 +139,7 @@ func TestOneShardReadTwiceAndAnotherNever(t *testing.T) {
 		f.until(3)
 		f.start("a2", twin)
 		f.until(40)
-	}).check(t,
+	}).Check(t,
 		holds("sum(kclguard_shards_reading) == max(kclguard_shards_open)", 6, 40),
 		holds(firing("ShardsUnread"), 21, 40),
 		holds(firing("ShardReadTwice"), 16, 40),
@@ -152,7 +156,7 @@ func TestAHangPagesAsASymptomAndNotAsAStop(t *testing.T) {
 			f.until(30)
 			close(f.cured)
 			f.until(45)
-		}).check(t,
+		}).Check(t,
 			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 19, 30),
 			empty(firing("ConsumerLockedOut|WorkerStopped"), 0, 45),
 			empty(firing(anyAlert), 38, 45),
@@ -180,7 +184,7 @@ func TestALockOutPagesAndEndsWithItsCure(t *testing.T) {
 					f.until(30)
 					cure(f, allow, p)
 					f.until(50)
-				}).check(t,
+				}).Check(t,
 					empty(firing(anyAlert), 0, 12),
 					holds(firing("ConsumerLockedOut"), 16, 30),
 					holds(concerned("a", `state="failed"`), 16, 30),
@@ -203,7 +207,7 @@ func TestRecordsThatAreSkippedPage(t *testing.T) {
 		f.until(11)
 		allow()
 		f.until(50)
-	}).check(t, holds(firing("RecordsSkipped"), 15, 40), empty(firing(anyAlert), 46, 50))
+	}).Check(t, holds(firing("RecordsSkipped"), 15, 40), empty(firing(anyAlert), 46, 50))
 }
 
 // The worker cannot release its shards, and so skips them. It is stopped for that, but does not end.
@@ -218,7 +222,7 @@ func TestAStopThatNoNewWorkerFollowsPages(t *testing.T) {
 		f.until(30)
 		close(f.cured)
 		f.until(45)
-	}).check(t,
+	}).Check(t,
 		holds(firing("WorkerStopped"), 22, 30),
 		holds(concerned("a", `state="stopped"`), 22, 30),
 		empty(firing("ConsumerLockedOut"), 0, 45),
@@ -235,7 +239,7 @@ func TestRecordsThatAreReplayedPage(t *testing.T) {
 		f.until(31)
 		allow()
 		f.until(45)
-	}).check(t, empty(firing(anyAlert), 0, 30), holds(firing("RecordsRepeated", `warning="replayed_records"`), 35, 45))
+	}).Check(t, empty(firing(anyAlert), 0, 30), holds(firing("RecordsRepeated", `warning="replayed_records"`), 35, 45))
 }
 
 func TestADeployPagesNobody(t *testing.T) {
@@ -247,7 +251,7 @@ func TestADeployPagesNobody(t *testing.T) {
 			f.until(26)
 			f.kill("a")
 			f.until(70)
-		}).check(t, holds("kclguard:shards_read == 12", 45, 70), empty(firing(anyAlert), 0, 70))
+		}).Check(t, holds("kclguard:shards_read == 12", 45, 70), empty(firing(anyAlert), 0, 70))
 	})
 }
 
@@ -259,7 +263,7 @@ func TestAReshardPagesNobody(t *testing.T) {
 			f.Reshard(awstest.Stream, 4)
 			f.feed(2, 4)
 			f.until(50)
-		}).check(t, holds("count(kclguard:shard_moved) == 4", 20, 50), empty(firing(anyAlert), 0, 50))
+		}).Check(t, holds("count(kclguard:shard_moved) == 4", 20, 50), empty(firing(anyAlert), 0, 50))
 	})
 }
 
@@ -275,7 +279,7 @@ func TestBatchesOfFourMinutesAndAStandbyPageNobody(t *testing.T) {
 			f.until(3)
 			f.start("standby", p)
 			f.until(70)
-		}).check(t, holds("kclguard:pods == 2", 5, 70), empty(firing(unwanted), 0, 70))
+		}).Check(t, holds("kclguard:pods == 2", 5, 70), empty(firing(unwanted), 0, 70))
 	})
 }
 
@@ -286,21 +290,5 @@ func TestAConsumerThatIsGonePages(t *testing.T) {
 		f.until(10)
 		f.kill("a")
 		f.until(30)
-	}).check(t, holds(firing("ConsumerGone"), 16, 30))
-}
-
-var variable = regexp.MustCompile(`\$(job|namespace|stream)`)
-
-// panel returns the first query of the dashboard's panel of that title, for all consumers.
-func panel(t *testing.T, title string) string {
-	t.Helper()
-	var d dashboard
-	require.NoError(t, json.Unmarshal([]byte(read(t, "dashboard.json")), &d))
-	for _, p := range d.Panels {
-		if strings.HasPrefix(p.Title, title) {
-			return "(" + variable.ReplaceAllString(p.Targets[0].Expr, ".*") + ")"
-		}
-	}
-	require.Fail(t, "no such panel", title)
-	return ""
+	}).Check(t, holds(firing("ConsumerGone"), 16, 30))
 }
