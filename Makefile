@@ -42,7 +42,7 @@ simulate:
 
 test-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/alerts_test.yaml
-	cd deploy && go test -tags alerts -count=1 -promtool $(PROMTOOL)
+	go test -tags alerts -count=1 ./deploy ./cmd/kclguard/internal/watch -promtool $(PROMTOOL) -deploy $(CURDIR)/deploy
 
 # It is unpacked and not installed, since Debian's package would start a server. With lists of its own,
 # apt needs no root. From Debian 13 and Ubuntu 24.04 on, promtool is a package of its own.

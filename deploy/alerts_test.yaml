@@ -197,11 +197,39 @@ tests:
       - alertname: KinesisShardStandsStill
         eval_time: 8m
         exp_alerts:
-          - exp_labels: {stream: orders, lease_table: app, shard: s0, severity: warning}
+          - exp_labels: {stream: orders, lease_table: app, shard: s0, severity: critical}
             exp_annotations:
-              summary: Shard s0 of stream orders (app) has stood still for 8m 0s.
+              summary: Shard s0 of stream orders (app) stood still for the last 8m 0s.
               description: "Pods: a:8081"
               runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardstandsstill
+
+  - name: a page about several shards names them
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_shard_moved_timestamp_seconds{instance="watch:9464",stream="orders",lease_table="store",application="audit",shard="s0"}', values: 0x10}
+      - {series: 'kclguard_shard_moved_timestamp_seconds{instance="watch:9464",stream="orders",lease_table="store",application="audit",shard="s1"}', values: 30x10}
+      - {series: 'kclguard_shard_moved_timestamp_seconds{instance="watch:9464",stream="orders",lease_table="store",application="audit",shard="s2"}', values: 0+60x10}
+    alert_rule_test:
+      - alertname: KinesisShardStandsStill
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {stream: orders, lease_table: store, application: audit, shard: several, severity: critical}
+            exp_annotations:
+              summary: Several shards of stream orders (audit) stood still for the last 8m 0s.
+              description: "The worst shards: s0 s1. Pods: none"
+              runbook_url: https://github.com/kclguard/kclguard/blob/main/docs/runbook.md#kinesisshardstandsstill
+
+  - name: a watch that is gone, and one that has never seen its consumer
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_watch_last_success_timestamp_seconds{instance="a:9464",stream="orders",lease_table="app"}', values: 0+60x10 stale}
+      - {series: 'kclguard_watch_last_success_timestamp_seconds{instance="b:9464",stream="orders",lease_table="typo"}', values: 0x60}
+    promql_expr_test:
+      - expr: count by (alertname, lease_table) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="KinesisWatchBlind", lease_table="app"}', value: 1}
+          - {labels: '{alertname="KinesisWatchBlind", lease_table="typo"}', value: 1}
 
   - name: a new pod that has skipped records before its first scrape
     interval: 1m

@@ -6,6 +6,7 @@ package deploy_test
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,16 +19,16 @@ import (
 )
 
 const (
-	firstShard  = `shard="shardId-000000000000"`
-	otherShards = `shard=~".+",shard!="shardId-000000000000"`
-	critical    = `severity="critical"`
-	anyAlert    = promtool.AnyAlert
+	firstShard = `shard="shardId-000000000000"`
+	several    = `shard="several"`
+	anyAlert   = promtool.AnyAlert
 )
 
 var (
 	empty  = promtool.Empty
 	holds  = promtool.Holds
 	firing = promtool.Firing
+	pages  = promtool.Pages
 	panel  = promtool.Query
 )
 
@@ -56,17 +57,92 @@ func TestAHangPagesInMinutesAndEndsWithItsCure(t *testing.T) {
 		}).Check(t,
 			empty(firing(anyAlert), 0, 15),
 			holds(firing("ShardStandsStill", firstShard), 17, 40),
-			holds(concerned("a", firstShard), 17, 40),
-			holds(firing("ShardStandsStill", firstShard, critical), 26, 40),
-			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 19, 40),
-			empty(firing(anyAlert, otherShards), 0, 60),
-			empty(firing("ConsumerLockedOut|ShardFallsBehind"), 0, 60),
+			pages(1, 60),
 			empty(firing(anyAlert), 43, 60),
 			empty(panel(t, "Time until unread records expire"), 43, 60),
 			holds(panel(t, "Each shard's lag")+" > 20 * 60", 32, 40),
 			empty(panel(t, "Each shard's lag")+" > 60", 43, 60),
 		)
 	})
+}
+
+// With the KCL, each pod in turn takes the lease that has run out, and hangs too.
+func TestABadRecordInAFleetPagesOnce(t *testing.T) {
+	forEach(t, []consumer{polling, fanOut, customCheckpointer}, func(t *testing.T, c consumer) {
+		play(t, 4, func(f *fleet) {
+			for _, pod := range []string{"a", "b", "c"} {
+				f.start(pod, plan{consumer: c})
+			}
+			f.until(10)
+			f.poison()
+			f.until(50)
+			close(f.cured)
+			f.until(90)
+		}).Check(t, holds(firing("ShardStandsStill", firstShard), 18, 50), pages(1, 90))
+	})
+}
+
+func TestACrashLoopDoesNotHideABadRecord(t *testing.T) {
+	t.Parallel()
+	play(t, 2, func(f *fleet) {
+		p := plan{consumer: loop}
+		f.start("a", p)
+		f.until(10)
+		f.poison()
+		for minute := 12; minute < 60; minute += 6 {
+			f.until(minute)
+			f.kill("a")
+			f.until(minute + 4)
+			f.start("a", p)
+		}
+		f.until(60)
+	}).Check(t, holds(firing("ShardStandsStill", firstShard), 25, 60), pages(1, 60))
+}
+
+func TestAnOutageOfEveryShardPagesOnce(t *testing.T) {
+	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
+		play(t, 4, func(f *fleet) {
+			a := f.start("a", plan{consumer: c})
+			f.until(10)
+			a.network.Deny(guardtest.Rule{Operations: []string{"GetRecords", "SubscribeToShard"}, Status: 500})
+			f.until(50)
+		}).Check(t, holds(firing("ShardStandsStill", several), 23, 50), pages(1, 50))
+	})
+}
+
+func TestALoopInTwoPodsPagesOnce(t *testing.T) {
+	t.Parallel()
+	play(t, 3, func(f *fleet) {
+		f.start("a", plan{consumer: loop})
+		f.until(10)
+		f.start("b", plan{consumer: loop})
+		f.until(40)
+	}).Check(t, holds(firing("RecordsRepeated", `warning="second_reader"`), 23, 40), pages(1, 40))
+}
+
+func TestEveryQueryOfTheDashboardHasAResultInSomeIncident(t *testing.T) {
+	t.Parallel()
+	series := play(t, 2, func(f *fleet) {
+		a := f.start("a", plan{consumer: polling, noCheckpoints: true})
+		f.until(30)
+		allow := a.network.Deny(guardtest.Rule{Operations: []string{"GetRecords"}, Status: 500})
+		f.until(31)
+		allow()
+		f.until(35)
+		f.poison()
+		f.until(45)
+		a.network.Deny(guardtest.Rule{Operations: []string{"ListShards"}})
+		f.until(50)
+	})
+	var claims []promtool.Claim
+	for _, p := range promtool.Panels(t) {
+		for _, query := range p.Queries() {
+			if !strings.Contains(query, "kclguard_watch_") { // the command's own tests have those
+				claims = append(claims, holds("count_over_time("+query+"[50m:1m])", 50, 50)...)
+			}
+		}
+	}
+	series.Check(t, claims)
 }
 
 func TestAReaderThatHasEndedPages(t *testing.T) {
@@ -79,8 +155,7 @@ func TestAReaderThatHasEndedPages(t *testing.T) {
 		f.until(40)
 	}).Check(t,
 		holds(firing("ShardStandsStill", firstShard), 17, 40),
-		holds(concerned("a", firstShard), 17, 40),
-		holds(firing("ShardStandsStill", firstShard, critical), 26, 40),
+		pages(1, 40),
 	)
 }
 
@@ -101,10 +176,8 @@ func TestThePagesOutlastThePods(t *testing.T) {
 			f.until(60)
 		}).Check(t,
 			holds(firing("ShardStandsStill", firstShard), 17, 60),
-			holds(firing("ShardStandsStill", firstShard, critical), 26, 60),
 			holds(firing("RecordsExpiring"), 26, 60),
-			holds(concerned("c", firstShard), 46, 60),
-			empty(firing(anyAlert, otherShards), 0, 60),
+			pages(2, 60),
 		)
 	})
 }
@@ -116,7 +189,7 @@ func TestAConsumerThatHandlesAQuarterPages(t *testing.T) {
 			f.until(60)
 		}).Check(t,
 			holds(firing("ShardFallsBehind|ShardStandsStill", firstShard), 25, 60),
-			empty(firing(anyAlert, otherShards), 0, 60),
+			pages(1, 60),
 		)
 	})
 }
@@ -142,8 +215,8 @@ func TestOneShardReadTwiceAndAnotherNever(t *testing.T) {
 	}).Check(t,
 		holds("sum(kclguard_shards_reading) == max(kclguard_shards_open)", 6, 40),
 		holds(firing("ShardsUnread"), 21, 40),
-		holds(firing("ShardReadTwice"), 16, 40),
 		holds(firing("RecordsRepeated", `warning="second_reader"`), 7, 40),
+		pages(2, 40),
 	)
 }
 
@@ -158,7 +231,7 @@ func TestAHangPagesAsASymptomAndNotAsAStop(t *testing.T) {
 			f.until(45)
 		}).Check(t,
 			holds(firing("ConsumerHasSymptom", `symptom="hung"`), 19, 30),
-			empty(firing("ConsumerLockedOut|WorkerStopped"), 0, 45),
+			pages(1, 45),
 			empty(firing(anyAlert), 38, 45),
 		)
 	})
@@ -189,6 +262,7 @@ func TestALockOutPagesAndEndsWithItsCure(t *testing.T) {
 					holds(firing("ConsumerLockedOut"), 16, 30),
 					holds(concerned("a", `state="failed"`), 16, 30),
 					empty(firing(anyAlert), 35, 50),
+					pages(1, 50),
 				)
 			})
 		}
@@ -225,7 +299,7 @@ func TestAStopThatNoNewWorkerFollowsPages(t *testing.T) {
 	}).Check(t,
 		holds(firing("WorkerStopped"), 22, 30),
 		holds(concerned("a", `state="stopped"`), 22, 30),
-		empty(firing("ConsumerLockedOut"), 0, 45),
+		pages(1, 45),
 		empty(firing("WorkerStopped"), 34, 45),
 	)
 }
@@ -290,5 +364,5 @@ func TestAConsumerThatIsGonePages(t *testing.T) {
 		f.until(10)
 		f.kill("a")
 		f.until(30)
-	}).Check(t, holds(firing("ConsumerGone"), 16, 30))
+	}).Check(t, holds(firing("ConsumerGone"), 16, 30), pages(1, 30))
 }

@@ -120,6 +120,12 @@ func Firing(alert string, labels ...string) string {
 	return "ALERTS{" + strings.Join(labels, ",") + "}"
 }
 
+// Pages claims that an alert has begun to fire this many times up to that minute.
+func Pages(count, minute int) []Claim {
+	starts := fmt.Sprintf("count_over_time((%[1]s unless %[1]s offset 1m)[%[2]dm:1m])", Firing(AnyAlert), minute)
+	return Empty(fmt.Sprintf("%[1]s and on () sum(%[1]s) != %[2]d or (vector(%[2]d) > 0 unless on () %[1]s)", starts, count), minute, minute)
+}
+
 // AnyAlert is a pattern for Firing.
 const AnyAlert = ".+"
 
