@@ -13,7 +13,8 @@ const (
 	mostMissedRounds = 2
 	// tailRounds is for how many rounds after a stretch its last record is looked for.
 	tailRounds = 3
-	tailLimit  = 10_000
+	// tailLimit is about a second of a shard's read quota, if a record has 1 KB. A full read would throttle the consumer for five.
+	tailLimit = 2000
 )
 
 // tip follows the newest records of a shard, for all consumers.
@@ -131,12 +132,14 @@ func hasSpoiltIterator(failure *source.CallError) bool {
 }
 
 // readTail finds the last record of the latest stretch. Without it, a consumer that has caught up would look like one that
-// hangs in that stretch. It reads only what some consumer has not processed, which is usually nothing.
+// hangs in that stretch. It reads only what no consumer has processed, which is usually nothing.
 func (t *tip) readTail(ctx context.Context, r *round, cursors []*cursor) *source.CallError {
-	latest := t.latest()
-	after := lowestCheckpoint(cursors)
-	if !hasReached(after, latest.first) {
-		after = latest.first
+	after := t.newest
+	for _, c := range cursors {
+		isAccepted := !c.mustLookUp // by Kinesis, at the start
+		if isAccepted && fact.IsLater(c.checkpoint, after) {
+			after = c.checkpoint
+		}
 	}
 	iterator, failure := r.reader.Open(ctx, t.shard, source.After(after))
 	if failure != nil {
@@ -151,20 +154,9 @@ func (t *tip) readTail(ctx context.Context, r *round, cursors []*cursor) *source
 		after = page.Last
 	}
 	t.know(after)
+	latest := t.latest()
 	if page.IsAtTip() || page.Records < tailLimit && time.Now().Add(-page.Behind).After(latest.until) {
 		latest.last = after
 	}
 	return nil
-}
-
-// lowestCheckpoint leaves out those that Kinesis has not yet been seen to accept.
-func lowestCheckpoint(cursors []*cursor) (lowest string) {
-	found := false
-	for _, c := range cursors {
-		if !c.mustLookUp && (!found || fact.IsLater(lowest, c.checkpoint)) {
-			lowest = c.checkpoint
-			found = true
-		}
-	}
-	return lowest
 }

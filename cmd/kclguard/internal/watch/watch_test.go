@@ -67,7 +67,7 @@ func TestACheckpointThatStandsStillHasAGrowingLag(t *testing.T) {
 }
 
 func TestAConsumerThatHangsInABurstDiffersFromOneThatHasFinishedIt(t *testing.T) {
-	for _, size := range []int{5, 10_100} {
+	for _, size := range []int{5, 2500} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			scenario(t, 2, func(t *testing.T, a *account) {
 				a.watch(app)
@@ -80,6 +80,20 @@ func TestAConsumerThatHangsInABurstDiffersFromOneThatHasFinishedIt(t *testing.T)
 			})
 		})
 	}
+}
+
+func TestABurstTooLargeToReadLeavesNoLagOnceItIsProcessed(t *testing.T) {
+	scenario(t, 1, func(t *testing.T, a *account) {
+		a.watch(app)
+		burst := a.records(0, 7000)
+		for done := 100; done <= 1000; done += 100 {
+			a.save(0, burst[done])
+			pass(interval)
+		}
+		a.save(0, burst[6999])
+		pass(4 * time.Minute)
+		assert.Zero(t, a.value(lagSeconds))
+	})
 }
 
 func TestABacklogIsReadOnceAndItsCheckpointIsSeenToMove(t *testing.T) {
