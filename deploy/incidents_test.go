@@ -188,7 +188,7 @@ func TestAConsumerThatHandlesAQuarterPages(t *testing.T) {
 			f.start("a", plan{consumer: c, perRecord: 4 * scrapeInterval, kcl: kclmodel.Config{MaxRecords: 1, Lease: 5 * time.Minute}})
 			f.until(60)
 		}).Check(t,
-			holds(firing("ShardFallsBehind|ShardStandsStill", firstShard), 25, 60),
+			holds(firing("ShardStandsStill|ShardFallsBehind", firstShard), 25, 60),
 			pages(1, 60),
 		)
 	})

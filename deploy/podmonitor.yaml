@@ -14,3 +14,16 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: 15s
+---
+# For watch.yaml.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: kclguard-watch
+spec:
+  selector:
+    matchLabels:
+      app: kclguard-watch
+  podMetricsEndpoints:
+    - port: metrics
+      interval: 15s
