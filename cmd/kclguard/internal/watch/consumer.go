@@ -12,6 +12,7 @@ import (
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 const trimHorizon = "TRIM_HORIZON"
@@ -111,7 +112,9 @@ func (c *consumer) publish(r *round, retention, maxLag time.Duration) {
 		f.shards[id] = of
 
 		// For a new shard that has never been seen, the last success stands.
-		f.lastSuccess = earlier(f.lastSuccess, later(cur.seenAt, before.lastSuccess))
+		if seenAt := timing.Later(cur.seenAt, before.lastSuccess); seenAt.Before(f.lastSuccess) {
+			f.lastSuccess = seenAt
+		}
 	}
 	f.showsOwners = c.rows.Layout.HasOwners()
 	c.figures.Store(f)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // cursor is where one consumer is on one shard.
@@ -109,10 +110,10 @@ func (c *cursor) place(ctx context.Context, r *round, t *tip) error {
 		c.caughtUpAt = t.seenUntil
 		c.position = t.seenUntil
 	} else {
-		c.position = later(c.position, t.stretches[i].timeAfter(c.checkpoint, r.interval))
+		c.position = timing.Later(c.position, t.stretches[i].timeAfter(c.checkpoint, r.interval))
 	}
 	// A checkpoint cannot be said to stand still before there is a record to move it to.
-	c.movedAt = later(c.movedAt, c.position)
+	c.movedAt = timing.Later(c.movedAt, c.position)
 	c.placedIn = r.number
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 const (
@@ -104,7 +105,7 @@ func (t *tip) read(ctx context.Context, r *round) *source.CallError {
 	if page.Records == 0 {
 		t.iterator = page.Next
 		t.ended = page.Next == ""
-		t.seenUntil = later(t.seenUntil, asked.Add(-page.Behind))
+		t.seenUntil = timing.Later(t.seenUntil, asked.Add(-page.Behind))
 		t.readIn = r.number
 		return nil
 	}

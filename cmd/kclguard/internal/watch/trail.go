@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/internal/fact"
+	"github.com/kclguard/kclguard/internal/timing"
 )
 
 // trail says which of a shard's records arrived when. Its first stretch is all that came before the watch.
@@ -81,7 +82,7 @@ func (s stretch) timeAfter(checkpoint string, interval time.Duration) time.Time 
 	if !hasReached(checkpoint, s.first) {
 		return s.from
 	}
-	return earlier(s.until, s.from.Add(interval))
+	return timing.Earlier(s.until, s.from.Add(interval))
 }
 
 // shorten forgets most of the stretches before that index, and then joins neighbours until few enough are left.
@@ -110,18 +111,4 @@ func (t *trail) joinWithNext(i int) {
 	t.stretches[i].last = t.stretches[i+1].last
 	t.stretches[i].until = t.stretches[i+1].until
 	t.stretches = slices.Delete(t.stretches, i+1, i+2)
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
