@@ -45,10 +45,11 @@ groups:
         labels: {state: failed}
         expr: |
           max_over_time(kclguard:locked_out[8m])
-          unless on (pod, instance, stream, lease_table) last_over_time(kclguard_state{state=~"running|degraded"}[10m]) == 1
+          unless on (cluster, namespace, job, env, environment, stream, lease_table, application, pod, instance)
+            last_over_time(kclguard_state{state=~"running|degraded"}[10m]) == 1
           unless (
             max_over_time(kclguard:locked_out[8m])
-            unless on (pod, instance, stream, lease_table) kclguard_state
+            unless on (cluster, namespace, job, env, environment, stream, lease_table, application, pod, instance) kclguard_state
             and on (cluster, namespace, job, env, environment, stream, lease_table, application) (
               kclguard_state{state="running"} == 1
               and kclguard_state offset 2m == 1

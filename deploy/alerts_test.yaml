@@ -85,6 +85,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="KinesisConsumerLockedOut", namespace="prod"}', value: 1}
 
+  - name: a lock-out beside a namesake in another cluster
+    interval: 1m
+    input_series:
+      - {series: 'kclguard_state{cluster="east",pod="a",instance="a:8081",stream="orders",state="failed"}', values: 1x20}
+      - {series: 'kclguard_state{cluster="west",pod="a",instance="a:8081",stream="orders",state="running"}', values: 1x20}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="KinesisConsumerLockedOut", cluster="east"}', value: 1}
+
   - name: degraded for long
     interval: 1m
     input_series:

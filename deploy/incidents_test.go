@@ -329,6 +329,40 @@ func TestADeployPagesNobody(t *testing.T) {
 	})
 }
 
+// The KCL takes one shard a minute, so the last waits for 20.
+func TestAWideFleetThatComesBackPagesNoMore(t *testing.T) {
+	for name, tc := range map[string]struct {
+		pages     int
+		interrupt func(f *fleet, a *pod)
+	}{
+		"after a deploy with a gap": {0, func(f *fleet, _ *pod) {
+			f.kill("a")
+			f.until(32)
+			f.start("b", plan{consumer: polling})
+		}},
+		"after it was gone": {1, func(f *fleet, _ *pod) {
+			f.kill("a")
+			f.until(50)
+			f.start("b", plan{consumer: polling})
+		}},
+		"after a lock-out": {1, func(f *fleet, a *pod) {
+			allow := a.network.Deny(guardtest.Rule{})
+			f.until(50)
+			allow()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			play(t, 20, func(f *fleet) {
+				a := f.start("a", plan{consumer: polling})
+				f.until(30)
+				tc.interrupt(f, a)
+				f.until(90)
+			}).Check(t, holds("kclguard:shards_read == 20", 80, 90), pages(tc.pages, 90))
+		})
+	}
+}
+
 func TestAReshardPagesNobody(t *testing.T) {
 	forEach(t, everyConsumer, func(t *testing.T, c consumer) {
 		play(t, 2, func(f *fleet) {
