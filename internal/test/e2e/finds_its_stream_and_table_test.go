@@ -82,7 +82,7 @@ func TestALeaseTableThatIsDeniedFromTheStartIsKnown(t *testing.T) {
 			allow()
 			pass(time.Minute)
 			assert.Equal(t, health.Running, r.state())
-			assert.Zero(t, r.log.count("not watched"))
+			assert.Zero(t, r.log.Count("not watched"))
 		}, onlyTheStream)
 	}
 }
@@ -198,7 +198,7 @@ func TestAStreamOfTheSameNameElsewhereIsAnotherStream(t *testing.T) {
 				backends[denied].Deny(guardtest.Rule{})
 				pass(3 * time.Minute)
 				assert.Equal(t, want, r.state())
-				assert.Equal(t, tc.warnings, r.log.count("two streams of this name"))
+				assert.Equal(t, tc.warnings, r.log.Count("two streams of this name"))
 			}, generic, stream(tc.setting))
 		}
 	}
@@ -220,7 +220,7 @@ func TestASubscriptionIsToTheStreamOfItsClientsRegion(t *testing.T) {
 		r.deny()
 		subscribe(t.Context(), r.Wrap(r.aws), 0)
 		assert.Equal(t, "stream/orders", r.Status().Problems[0].Target)
-		assert.Zero(t, r.log.count("two streams"))
+		assert.Zero(t, r.log.Count("two streams"))
 	})
 }
 

@@ -165,7 +165,7 @@ func TestSuperviseBacksOffFromAFunctionThatFailsAtOnce(t *testing.T) {
 		states, allow := r.states(), r.deny("GetRecords")
 		r.superviseFunc()
 		pass(time.Hour)
-		assert.InDelta(t, 20, r.log.count("starting a new worker"), 10)
+		assert.InDelta(t, 20, r.log.Count("starting a new worker"), 10)
 		allow()
 		pass(6 * time.Minute)
 		assert.Equal(t, []health.State{health.Running, health.Degraded, health.Failed, health.Running}, states())
@@ -289,10 +289,10 @@ func TestASilentLoopIsNotSaidToBeLockedOut(t *testing.T) {
 		require.Equal(t, health.Failed, status.State)
 		assert.Equal(t, health.Unread, status.Failure.Symptom)
 		assert.Contains(t, status.Message, "has fallen silent. The consumer has no batch in hand, and has made no call since GetRecords failed")
-		assert.Equal(t, 1, r.log.count("consumer stopped for its silence"))
+		assert.Equal(t, 1, r.log.Count("consumer stopped for its silence"))
 		pass(time.Minute)
 		assert.Equal(t, health.Running, r.state(), "a new worker has started")
-		assert.Zero(t, r.log.count("access is back"), "it was never gone")
+		assert.Zero(t, r.log.Count("access is back"), "it was never gone")
 	}, generic)
 }
 

@@ -123,7 +123,7 @@ func TestTheLastTwoEventsOfASubscriptionAreTwoBatches(t *testing.T) {
 		})
 		pass(time.Hour)
 		assert.EqualValues(t, 1, built.Load())
-		assert.Zero(t, r.log.count("shard hung"))
+		assert.Zero(t, r.log.Count("shard hung"))
 	}, generic, shortBatches)
 }
 
@@ -295,7 +295,7 @@ func TestAWorkerThatStartsAfterALockOutGetsTimeForItsFirstCall(t *testing.T) {
 		allow()
 		pass(10 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
-		assert.Zero(t, r.log.count("are not watched"))
+		assert.Zero(t, r.log.Count("are not watched"))
 	})
 }
 
@@ -305,8 +305,8 @@ func TestTheLogTakesAFewLinesOfAFlood(t *testing.T) {
 		traffic.List()
 		traffic.Open()
 		pass(15 * time.Second)
-		assert.Equal(t, 6, r.log.count("shard hung"))
-		assert.Equal(t, 1, r.log.count(`"more_shards":9995`))
+		assert.Equal(t, 6, r.log.Count("shard hung"))
+		assert.Equal(t, 1, r.log.Count(`"more_shards":9995`))
 	}, func(c *kclguard.Config) { c.MaxBatchTime = time.Second })
 }
 

@@ -243,7 +243,7 @@ func TestAWorkerNeverLearnsThatACarriedPositionWasRefused(t *testing.T) {
 			w.restart()
 
 			assert.Equal(t, tc.carried != "", w.ageAtLatest() > 0)
-			assert.Equal(t, tc.carried != "", r.log.count(`"position":"`+tc.carried) > 0)
+			assert.Equal(t, tc.carried != "", r.log.Count(`"position":"`+tc.carried) > 0)
 		})
 	}
 }

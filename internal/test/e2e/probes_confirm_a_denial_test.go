@@ -166,7 +166,7 @@ func TestEveryMissingPermissionIsListedUntilItIsFixed(t *testing.T) {
 		pass(time.Minute)
 		assert.Equal(t, health.Running, r.state(), "no worker has met the denial of DeleteItem")
 		assert.Equal(t, []int32{2, 1}, []int32{s.built.Load(), r.alarms.Load()})
-		assert.Equal(t, []int{3, 3}, []int{r.log.count("denial began"), r.log.count("denial ended")})
+		assert.Equal(t, []int{3, 3}, []int{r.log.Count("denial began"), r.log.Count("denial ended")})
 	}, patient)
 }
 
@@ -405,7 +405,7 @@ func TestAStuckShardsLeaseIsLookedAt(t *testing.T) {
 			}
 			pass(time.Hour)
 			assert.Equal(t, peerTakesIt, !run.returned())
-			assert.Equal(t, peerTakesIt, r.log.count("shard stuck") == 0)
+			assert.Equal(t, peerTakesIt, r.log.Count("shard stuck") == 0)
 			assert.Len(t, probes.take(), 1)
 		}, knownRetention)
 	}

@@ -120,7 +120,7 @@ func TestAPanicInAProbeIsLoggedOnce(t *testing.T) {
 		r.deny("PutItem")
 		r.call("PutItem")
 		pass(time.Minute)
-		assert.Equal(t, 1, r.log.count("no such item"))
+		assert.Equal(t, 1, r.log.Count("no such item"))
 		assert.Equal(t, health.Degraded, r.state())
 	})
 }

@@ -28,13 +28,7 @@ func itemOf(namesAndValues ...string) lease.Item {
 }
 
 func (r *rig) createTable(key string) {
-	_, err := r.clients.DynamoDB.CreateTable(r.t.Context(), &dynamodb.CreateTableInput{
-		TableName:            &r.clients.Table,
-		BillingMode:          types.BillingModePayPerRequest,
-		KeySchema:            []types.KeySchemaElement{{AttributeName: &key, KeyType: types.KeyTypeHash}},
-		AttributeDefinitions: []types.AttributeDefinition{{AttributeName: &key, AttributeType: types.ScalarAttributeTypeS}},
-	})
-	require.NoError(r.t, err)
+	awstest.CreateTable(r.t, r.clients.DynamoDB, r.clients.Table, key)
 }
 
 func TestAnotherLibrarysCheckpointsShowThatALongBatchMoves(t *testing.T) {

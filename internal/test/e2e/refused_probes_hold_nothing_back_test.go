@@ -45,7 +45,7 @@ func TestARefusedCopyOfAWriteHoldsNoWorkerBack(t *testing.T) {
 			pass(time.Minute)
 			assert.Equal(t, health.Running, r.state())
 			assert.EqualValues(t, 2, s.built.Load())
-			assert.Zero(t, r.log.count("consumer still locked out"))
+			assert.Zero(t, r.log.Count("consumer still locked out"))
 			if operation == "GetRecords" {
 				assert.NotContains(t, r.log.String(), "PutItem", "nothing has put the table in doubt")
 			}

@@ -68,7 +68,7 @@ func TestAStuckShardIsNamedWithItsCauseAndItsCure(t *testing.T) {
 		k.Open(1)
 		pass(time.Second)
 		assert.Equal(t, health.Running, r.state())
-		assert.Equal(t, 1, r.log.count("shard no longer stuck"))
+		assert.Equal(t, 1, r.log.Count("shard no longer stuck"))
 	}, noProbes)
 }
 
@@ -343,7 +343,7 @@ func TestOneFailingSubscriptionAmongHealthyOnesIsReportedSteadily(t *testing.T) 
 			assert.Equal(t, 21, r.Status().Progress.ShardsReading+1, "the failing shard is not among those being read")
 			pass(2*resetGap + 2*time.Second)
 			assert.Equal(t, health.Running, r.state())
-			assert.Equal(t, 1, r.log.count(`"reason":"the calls ceased"`))
+			assert.Equal(t, 1, r.log.Count(`"reason":"the calls ceased"`))
 		}, customCheckpointer)
 	}
 }
@@ -371,7 +371,7 @@ func TestACallThatMostlyFailsIsReportedSteadily(t *testing.T) {
 			r.repeat(2*time.Second, time.Minute, "PutItem")
 
 			assert.Equal(t, tc.want, states())
-			assert.Equal(t, len(tc.want)/2, r.log.count(`"reason":"a call succeeded"`))
+			assert.Equal(t, len(tc.want)/2, r.log.Count(`"reason":"a call succeeded"`))
 			assert.Equal(t, map[kclguard.DenialKey]uint64{{Service: "DynamoDB", Operation: "PutItem", Code: guardtest.Throttled}: failed}, r.Stats().Errors)
 		})
 	}
@@ -436,7 +436,7 @@ func TestIteratorsThatExpireOneAfterAnotherAreNoLastingError(t *testing.T) {
 			pass(time.Minute)
 			require.Error(t, k.Read(shard))
 		}
-		assert.Zero(t, r.log.count("lasting error began"))
+		assert.Zero(t, r.log.Count("lasting error began"))
 	})
 }
 

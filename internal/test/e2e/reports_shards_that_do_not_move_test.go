@@ -53,7 +53,7 @@ func TestAHungProcessorIsReportedOnceAndClearsByItself(t *testing.T) {
 
 			a.produce(15 * time.Minute)
 			assert.Equal(t, []health.State{health.Degraded, health.Running}, states())
-			assert.Equal(t, []int{1, 1}, []int{r.log.count("shard hung"), r.log.count("shard no longer hung")})
+			assert.Equal(t, []int{1, 1}, []int{r.log.Count("shard hung"), r.log.Count("shard no longer hung")})
 		})
 	}
 }
@@ -229,7 +229,7 @@ func TestAProcessorThatIsTooSlowFallsBehind(t *testing.T) {
 
 		pass(time.Hour)
 		assert.Equal(t, []health.State{health.Running}, slices.Compact(states())[1:], "it has caught up")
-		assert.Equal(t, 1, r.log.count("shard behind"))
+		assert.Equal(t, 1, r.log.Count("shard behind"))
 	}, func(c *kclguard.Config) { c.Retention = 7 * 24 * time.Hour })
 }
 
@@ -270,7 +270,7 @@ func TestAMistypedNameIsUnwatched(t *testing.T) {
 			assert.Equal(t, health.Running, r.state())
 			pass(time.Hour)
 			assert.Contains(t, r.symptom(health.Unwatched).Message, "has seen calls to "+seen+".")
-			assert.Equal(t, 1, r.log.count("are not watched"))
+			assert.Equal(t, 1, r.log.Count("are not watched"))
 		}, edit)
 	}
 }
@@ -295,7 +295,7 @@ func TestEachGapIsLoggedAndAnyOtherWarningOnce(t *testing.T) {
 			k.Release(0)
 		}
 		assert.Equal(t, map[string]uint64{"skipped_records": 3, "lease_lapsed": 2}, r.warnings())
-		assert.Equal(t, []int{3, 1}, []int{r.log.count("records may have been skipped"), r.log.count("a lease keeps running out")})
+		assert.Equal(t, []int{3, 1}, []int{r.log.Count("records may have been skipped"), r.log.Count("a lease keeps running out")})
 		assert.Equal(t, health.Running, r.state())
 	})
 }

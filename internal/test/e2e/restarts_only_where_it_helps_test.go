@@ -46,7 +46,7 @@ func TestARestartAtLatestLosesNoRecord(t *testing.T) {
 				assert.Empty(t, a.undelivered())
 				assert.NotContains(t, a.got, "too old")
 				assert.Equal(t, health.Running, r.state())
-				assert.GreaterOrEqual(t, r.log.count(carriedOver), 2)
+				assert.GreaterOrEqual(t, r.log.Count(carriedOver), 2)
 			})
 		}
 	}
@@ -99,7 +99,7 @@ func TestLatestIsLeftAloneUnlessALeaseShowsThatThereIsNoCheckpoint(t *testing.T)
 
 			require.NotSame(t, old, k)
 			assert.Zero(t, readAtLatest())
-			assert.Zero(t, r.log.count(carriedOver))
+			assert.Zero(t, r.log.Count(carriedOver))
 		})
 	}
 }
@@ -252,7 +252,7 @@ func TestRestartOnError(t *testing.T) {
 		states := r.states()
 		pass(10 * time.Minute)
 		assert.Contains(t, r.Status().Message, "ExpiredTokenException")
-		assert.InDelta(t, 7, r.log.count("starting a new worker"), 2, "with a backoff")
+		assert.InDelta(t, 7, r.log.Count("starting a new worker"), 2, "with a backoff")
 		assert.Equal(t, 200, serve(kclguard.Liveness(r.Guard)).Code)
 		assert.NotContains(t, states(), health.Running, "starting is no proof")
 

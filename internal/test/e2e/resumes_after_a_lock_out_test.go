@@ -121,7 +121,7 @@ func TestNoNewWorkerWhileTheOldShutdownHangs(t *testing.T) {
 		r.lockOut()
 		pass(time.Hour)
 		assert.EqualValues(t, 1, s.built.Load())
-		assert.Equal(t, 1, r.log.count("the old worker does not stop"))
+		assert.Equal(t, 1, r.log.Count("the old worker does not stop"))
 
 		release()
 		pass(time.Minute)
@@ -235,7 +235,7 @@ func TestOnlyTheFirstWorkerMustStart(t *testing.T) {
 		r.lockOut()
 		pass(2 * time.Minute)
 		assert.Equal(t, health.Running, r.state())
-		assert.Equal(t, 2, r.log.count("the new worker did not start"))
+		assert.Equal(t, 2, r.log.Count("the new worker did not start"))
 	})
 }
 

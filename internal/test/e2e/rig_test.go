@@ -277,24 +277,7 @@ func newPoller(clients awstest.Clients, operations ...string) *worker {
 }
 
 // logBook keeps JSON log lines.
-type logBook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBook) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBook) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func (b *logBook) count(text string) int { return strings.Count(b.String(), text) }
+type logBook struct{ awstest.Log }
 
 // find decodes the first record with the given message.
 func (b *logBook) find(t *testing.T, message string) (record health.Problem) {

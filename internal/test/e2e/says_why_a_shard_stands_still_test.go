@@ -77,7 +77,7 @@ func TestEachHungShardShowsWhereItsOwnReaderWaits(t *testing.T) {
 				assert.Equal(t, *record.SequenceNumber, p.SequenceNumber)
 				assert.Contains(t, p.Message, record.ApproximateArrivalTimestamp.UTC().Format(time.RFC3339))
 			}
-			assert.Equal(t, 2, r.log.count(`"stack"`))
+			assert.Equal(t, 2, r.log.Count(`"stack"`))
 			assert.Contains(t, r.get().Body.String(), `"sequence_number"`)
 			assert.NotContains(t, r.get().Body.String()+r.log.String(), "a secret")
 		})
@@ -260,7 +260,7 @@ func TestAReaderThatKeepsItsPaceIsBehindAndNeverHung(t *testing.T) {
 			assert.InDelta(t, 20, figure(t, `grows by about (\d+) minutes an hour`, r.symptom(health.Behind).Message), 2)
 		})
 		assert.Contains(t, r.log.String(), "At the pace of its last batch")
-		assert.Zero(t, r.log.count("shard hung"))
+		assert.Zero(t, r.log.Count("shard hung"))
 	}, generic, defaultBatchTime)
 }
 

@@ -64,7 +64,7 @@ func TestOneLabelledCallbackUnderConcurrentDenials(t *testing.T) {
 
 		require.Len(t, profiles, 1)
 		assert.Contains(t, profiles[0], `"stream":"orders"`)
-		assert.Equal(t, 1, r.log.count("consumer locked out"))
+		assert.Equal(t, 1, r.log.Count("consumer locked out"))
 	}, onFailure(func(context.Context, *kclguard.Failure) {
 		var profile strings.Builder
 		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
@@ -112,7 +112,7 @@ func TestNeitherACallbackNorASubscriberCanKeepTheWorkerRunning(t *testing.T) {
 				pass(time.Minute)
 				assert.Equal(t, "GetRecords", run.failure(t).Operation)
 				assert.Equal(t, threshold+limit, run.at.Sub(start))
-				assert.Equal(t, !blocks, r.log.count("OnFailure panicked") == 1)
+				assert.Equal(t, !blocks, r.log.Count("OnFailure panicked") == 1)
 			})
 		})
 	}
@@ -220,7 +220,7 @@ func TestAPanicInTheWorkerIsReturned(t *testing.T) {
 		subtest(t, want, func(t *testing.T, r *rig) {
 			require.ErrorContains(t, r.run(w).stop(), want)
 			assert.Equal(t, health.Stopped, r.state())
-			assert.Equal(t, 1, r.log.count(`"stack"`))
+			assert.Equal(t, 1, r.log.Count(`"stack"`))
 		})
 	}
 }

@@ -72,8 +72,8 @@ func TestWhatKCL3AbsorbsStopsNothing(t *testing.T) {
 			allow()
 			r.call(operation)
 			assert.Equal(t, health.Running, r.state())
-			assert.Equal(t, 1, r.log.count("denial began"))
-			assert.Equal(t, 1, r.log.count("denial ended"))
+			assert.Equal(t, 1, r.log.Count("denial began"))
+			assert.Equal(t, 1, r.log.Count("denial ended"))
 		}, kcl3)
 	}
 }

@@ -111,7 +111,7 @@ func TestALastingErrorIsListedAndPasses(t *testing.T) {
 		allow()
 		r.call("Query")
 		assert.Equal(t, health.Running, r.state())
-		assert.Equal(t, 2, r.log.count("lasting error"))
+		assert.Equal(t, 2, r.log.Count("lasting error"))
 	})
 }
 
@@ -180,8 +180,8 @@ func TestUnwatchedClientsGetOneWarning(t *testing.T) {
 			pass(resetGap - time.Second)
 			assert.Empty(t, r.log.String())
 			pass(time.Hour)
-			assert.Equal(t, max(tc.kinesis, tc.dynamoDB), r.log.count(`"WARN"`))
-			assert.Equal(t, []int{tc.kinesis, tc.dynamoDB}, []int{r.log.count("WithKinesis"), r.log.count("WithDynamoDB")})
+			assert.Equal(t, max(tc.kinesis, tc.dynamoDB), r.log.Count(`"WARN"`))
+			assert.Equal(t, []int{tc.kinesis, tc.dynamoDB}, []int{r.log.Count("WithKinesis"), r.log.Count("WithDynamoDB")})
 			assert.Equal(t, tc.state, r.state())
 		}, tc.edit, patient)
 	}
@@ -196,7 +196,7 @@ func TestAProblemShowsTheCodeThatItHasNow(t *testing.T) {
 			assert.Equal(t, code, r.Status().Problems[0].Code)
 			assert.Contains(t, r.Status().Problems[0].Remedy, remedy)
 		}
-		assert.Equal(t, 1, r.log.count("denial began"))
+		assert.Equal(t, 1, r.log.Count("denial began"))
 	})
 }
 

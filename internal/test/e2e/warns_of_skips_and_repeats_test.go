@@ -54,7 +54,7 @@ func TestWhereALoopOpensItsShardAgain(t *testing.T) {
 			r.next(r.open(0, tc.from()))
 			pass(time.Second)
 			assert.Equal(t, tc.want, r.warnings())
-			assert.Equal(t, len(tc.want), r.log.count(`"shard":"`+awstest.ShardID(0)+`","from":"2000-01-01T00:`))
+			assert.Equal(t, len(tc.want), r.log.Count(`"shard":"`+awstest.ShardID(0)+`","from":"2000-01-01T00:`))
 			assert.Equal(t, health.Running, r.state())
 		}, generic)
 	}
@@ -129,7 +129,7 @@ func TestAnotherProcessWithTheWorkersID(t *testing.T) {
 
 		every(10*time.Second, 2*time.Minute, func() { k.Take(0); pass(time.Second); twin.Take(0) })
 		assert.NotZero(t, r.warnings()["second_reader"])
-		assert.Equal(t, 1, r.log.count("another process has this worker's ID"))
+		assert.Equal(t, 1, r.log.Count("another process has this worker's ID"))
 	})
 }
 
@@ -181,7 +181,7 @@ func TestASlowStartSaysHowLongItWillTake(t *testing.T) {
 				pass(time.Minute)
 			}
 			assert.Equal(t, want, r.warnings())
-			assert.Equal(t, len(want), r.log.count(`"shards_waiting":39,"longest_wait":"39m0s"`))
+			assert.Equal(t, len(want), r.log.Count(`"shards_waiting":39,"longest_wait":"39m0s"`))
 		})
 	}
 }
@@ -200,7 +200,7 @@ func TestRecordsThatHaveExpiredUnreadGetAWarning(t *testing.T) {
 			r.startReader(r.open(0, fact.After(c.last)), taking(0))
 			pass(10 * time.Minute)
 			assert.Equal(t, want, r.warnings())
-			assert.Equal(t, len(want), r.log.count(`"from":"2000-01-01T00:00:00.004Z","until":"2000-01-01T02:00:00`))
+			assert.Equal(t, len(want), r.log.Count(`"from":"2000-01-01T00:00:00.004Z","until":"2000-01-01T02:00:00`))
 		}, generic)
 	}
 }
@@ -215,7 +215,7 @@ func TestEveryGapOfAReshardIsInTheLog(t *testing.T) {
 		for child := 10; child < 30; child++ {
 			r.open(child, atLatest)
 		}
-		assert.Equal(t, 20, r.log.count("records may have been skipped"))
+		assert.Equal(t, 20, r.log.Count("records may have been skipped"))
 	}, generic)
 }
 

@@ -51,13 +51,7 @@ func scenario(t *testing.T, shards int, keys []string, test func(*testing.T, *ac
 }
 
 func (a *account) createTable(name string, keys ...string) {
-	in := &dynamodb.CreateTableInput{TableName: &name, BillingMode: types.BillingModePayPerRequest}
-	for i, key := range keys {
-		in.KeySchema = append(in.KeySchema, types.KeySchemaElement{AttributeName: &key, KeyType: []types.KeyType{"HASH", "RANGE"}[i]})
-		in.AttributeDefinitions = append(in.AttributeDefinitions, types.AttributeDefinition{AttributeName: &key, AttributeType: "S"})
-	}
-	_, err := a.DynamoDB.CreateTable(a.tb.Context(), in)
-	require.NoError(a.tb, err)
+	awstest.CreateTable(a.tb, a.DynamoDB, name, keys...)
 }
 
 type item = map[string]types.AttributeValue

@@ -1,7 +1,6 @@
 package watch_test
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"strings"
@@ -52,7 +51,7 @@ type account struct {
 	// The rest is the watcher's.
 	network  *guardtest.Client
 	calls    *calls
-	log      syncBuffer
+	log      awstest.Log
 	watcher  *watch.Watcher
 	registry *prometheus.Registry
 	stop     func()
@@ -79,13 +78,7 @@ func scenario(t *testing.T, shards int, test func(*testing.T, *account)) {
 }
 
 func (a *account) createTable(name string, keys ...string) {
-	in := &dynamodb.CreateTableInput{TableName: &name, BillingMode: types.BillingModePayPerRequest}
-	for i, key := range keys {
-		in.KeySchema = append(in.KeySchema, types.KeySchemaElement{AttributeName: &key, KeyType: []types.KeyType{"HASH", "RANGE"}[i]})
-		in.AttributeDefinitions = append(in.AttributeDefinitions, types.AttributeDefinition{AttributeName: &key, AttributeType: "S"})
-	}
-	_, err := a.dynamoDB.CreateTable(a.tb.Context(), in)
-	require.NoError(a.tb, err)
+	awstest.CreateTable(a.tb, a.dynamoDB, name, keys...)
 }
 
 // write puts a row. A value that begins with # is a number.
@@ -186,23 +179,6 @@ func (a *account) value(metric string, labels ...string) float64 {
 func (a *account) age(metric string, labels ...string) time.Duration {
 	a.tb.Helper()
 	return time.Since(time.UnixMilli(int64(a.value(metric, labels...) * 1000)))
-}
-
-type syncBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *syncBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *syncBuffer) count(words string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Count(b.text.String(), words)
 }
 
 // oldAge is that from which a read counts as one of an old record.

@@ -44,7 +44,7 @@ func TestAnIdleShardThatIsCaughtUpHasNoLag(t *testing.T) {
 			assert.LessOrEqual(t, a.age(moved, id(shard)), interval)
 		}
 		assert.Equal(t, 3*120, a.calls.take().reads)
-		assert.Equal(t, 1, a.log.count("shards have no checkpoint"))
+		assert.Equal(t, 1, a.log.Count("shards have no checkpoint"))
 	})
 }
 
@@ -62,7 +62,7 @@ func TestACheckpointThatStandsStillHasAGrowingLag(t *testing.T) {
 		assertAbout(t, 0, a.age(position, id(1)))
 		assert.InDelta(t, 20*60, a.value(lagSeconds), 60)
 		assert.Zero(t, a.calls.take().oldRecords)
-		assert.Equal(t, 1, a.log.count(`behind" stream=orders lease_table=`+app+" shard="+id(0)))
+		assert.Equal(t, 1, a.log.Count(`behind" stream=orders lease_table=`+app+" shard="+id(0)))
 	})
 }
 
@@ -218,7 +218,7 @@ func TestWhileItIsBlindItServesNoLagAndLogsTheRemedyOnce(t *testing.T) {
 				assert.Empty(t, a.values(position, id(1)))
 				every(time.Minute, 18, flow)
 				assertAbout(t, 20*time.Minute, a.age(lastSuccess))
-				assert.Equal(t, 1, a.log.count(fault.says))
+				assert.Equal(t, 1, a.log.Count(fault.says))
 
 				allow()
 				every(time.Minute, 2, flow)
@@ -263,7 +263,7 @@ func TestAConsumerThatWasNeverSeenSaysSo(t *testing.T) {
 		} {
 			assert.Zero(t, a.value(lastSuccess, table), table)
 			assert.Empty(t, a.values(lagSeconds, table), table)
-			assert.Equal(t, 1, a.log.count(says), table)
+			assert.Equal(t, 1, a.log.Count(says), table)
 		}
 	})
 }
@@ -274,7 +274,7 @@ func TestTheLagNeedsNoRetention(t *testing.T) {
 		a.watch(app)
 		pass(time.Hour)
 		assert.Zero(t, a.value(lagSeconds))
-		assert.Equal(t, 1, a.log.count("Grant kinesis:DescribeStreamSummary"))
+		assert.Equal(t, 1, a.log.Count("Grant kinesis:DescribeStreamSummary"))
 		allow()
 		pass(time.Minute)
 		assert.InDelta(t, 24*3600, a.value("kclguard_retention_seconds"), 0)
