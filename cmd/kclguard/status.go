@@ -62,13 +62,23 @@ func status(o *options, flagErr error, stdout, stderr io.Writer) (exitCode int, 
 	return doc.ExitCode, err
 }
 
+func (o *options) requireStreamAndTable() error {
+	switch {
+	case o.consumer.Stream == "":
+		return errors.New("-stream is required")
+	case o.consumer.LeaseTable == "":
+		return errors.New("-lease-table is required")
+	default:
+		return nil
+	}
+}
+
 func (o *options) validateStatus() error {
+	if err := o.requireStreamAndTable(); err != nil {
+		return err
+	}
 	c := o.consumer
 	switch {
-	case c.Stream == "":
-		return errors.New("-stream is required")
-	case c.LeaseTable == "":
-		return errors.New("-lease-table is required")
 	case o.maxLag <= 0:
 		return fmt.Errorf("-max-lag is %v: want a time such as 15m", o.maxLag)
 	case o.maxLag != defaultMaxLag && !o.lag:

@@ -3,7 +3,6 @@ package main
 // This file reads the flags that name several consumers.
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -90,11 +89,8 @@ func refuseTwins(targets []target) error {
 
 // forEachTarget returns the options as they would be for each consumer alone.
 func (o *options) forEachTarget() (all []*options, _ error) {
-	switch {
-	case o.consumer.Stream == "":
-		return nil, errors.New("-stream is required")
-	case o.consumer.LeaseTable == "":
-		return nil, errors.New("-lease-table is required")
+	if err := o.requireStreamAndTable(); err != nil {
+		return nil, err
 	}
 	targets, err := targetsIn(o.settings)
 	if err != nil {

@@ -101,7 +101,7 @@ const maxStill = 6 * time.Minute
 
 func (s *survey) faultOfLag(sh *shard, state State) fault {
 	// A child must be read from its first record. Any other shard may have been begun at LATEST.
-	startIsKnown := sh.HasSequenceNumber() || sh.Entry.Checkpoint == "TRIM_HORIZON" || state == Waiting
+	startIsKnown := sh.HasSequenceNumber() || sh.Entry.Checkpoint == fact.TrimHorizon || state == Waiting
 	switch {
 	case s.Lag && !s.HasCheckpoints:
 		return noCheckpointsInTable

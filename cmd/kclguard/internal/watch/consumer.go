@@ -12,10 +12,9 @@ import (
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
 	"github.com/kclguard/kclguard/internal/arns"
+	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
-
-const trimHorizon = "TRIM_HORIZON"
 
 // consumer is one application on one stream.
 type consumer struct {
@@ -72,7 +71,7 @@ func (c *consumer) take(s *scan, listed []source.Listed, r *round) {
 		}
 		if c.cursors[id] == nil {
 			isNewborn := c.rows != nil && c.rows.Shards[id] == nil
-			c.cursors[id] = newCursor(sh, isNewborn || rows.Waits(sh) || sh.Entry.Checkpoint == trimHorizon, r.began)
+			c.cursors[id] = newCursor(sh, isNewborn || rows.Waits(sh) || sh.Entry.Checkpoint == fact.TrimHorizon, r.began)
 		}
 		c.cursors[id].take(sh, r)
 	}

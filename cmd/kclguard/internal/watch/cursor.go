@@ -35,9 +35,12 @@ type cursor struct {
 
 func newCursor(sh *source.Shard, owesAll bool, now time.Time) *cursor {
 	c := &cursor{checkpoint: sequenceNumberOf(sh), part: sh.Entry.Part, owesAll: owesAll, changedAt: now, movedAt: now}
-	c.mustLookUp = c.checkpoint != "" || owesAll
+	c.mustLookUp = c.startIsKnown()
 	return c
 }
+
+// startIsKnown is false for a consumer that is only assumed to have begun at LATEST.
+func (c *cursor) startIsKnown() bool { return c.checkpoint != "" || c.owesAll }
 
 func sequenceNumberOf(sh *source.Shard) string {
 	if sh.HasSequenceNumber() {
@@ -57,7 +60,7 @@ func (c *cursor) take(sh *source.Shard, r *round) {
 	}
 
 	wentBack := fact.IsLater(c.checkpoint, checkpoint)
-	wasAssumed := c.checkpoint == "" && !c.owesAll
+	wasAssumed := !c.startIsKnown()
 	c.checkpoint = checkpoint
 	c.part = sh.Entry.Part
 	c.longestPause = max(c.longestPause, r.began.Sub(c.changedAt))
@@ -67,7 +70,7 @@ func (c *cursor) take(sh *source.Shard, r *round) {
 		c.movedAt = r.began
 	}
 	if checkpoint == "" {
-		c.owesAll = sh.Entry.Checkpoint == trimHorizon
+		c.owesAll = sh.Entry.Checkpoint == fact.TrimHorizon
 	}
 	if wentBack || wasAssumed {
 		c.startOver()
@@ -82,12 +85,12 @@ func (c *cursor) startOver() {
 		return
 	}
 	c.position = time.Time{}
-	c.mustLookUp = c.checkpoint != "" || c.owesAll
+	c.mustLookUp = c.startIsKnown()
 }
 
 // place finds the position, once the round has read the tip.
 func (c *cursor) place(ctx context.Context, r *round, t *tip) error {
-	if c.checkpoint == "" && !c.owesAll && c.caughtUpAt.IsZero() {
+	if !c.startIsKnown() && c.caughtUpAt.IsZero() {
 		c.caughtUpAt = t.seenUntil
 	}
 	if c.mayHaveCaughtUpUnseen(r, t) {

@@ -62,7 +62,7 @@ func (c *consumer) logFirstSight(rows *source.Consumer) {
 	c.log.Info("kclguard: watching", "library", rows.Layout.Library, "shards", len(c.cursors))
 	unknown := 0
 	for _, cur := range c.cursors {
-		if cur.checkpoint == "" && !cur.owesAll {
+		if !cur.startIsKnown() {
 			unknown++
 		}
 	}

@@ -32,8 +32,10 @@ type lookup struct {
 func (c *cursor) mayHaveCaughtUpUnseen(r *round, t *tip) bool {
 	patience := min(max((tailRounds+1)*r.interval, 2*c.longestPause), longestPatience)
 	hasStopped := r.began.Sub(c.changedAt) > patience && c.checkpoint != c.lookedAfter
-	mayBeBehind := t.find(c.checkpoint, c.caughtUpAt) < len(t.stretches)
-	return hasStopped && mayBeBehind && !t.hasRecordAfter(c.checkpoint)
+	if !hasStopped || t.hasRecordAfter(c.checkpoint) {
+		return false
+	}
+	return t.find(c.checkpoint, c.caughtUpAt) < len(t.stretches)
 }
 
 // noteOutage is for a tip that has gone unread for a while. A consumer that was behind and has not moved, or is still

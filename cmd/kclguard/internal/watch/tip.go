@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kclguard/kclguard/cmd/kclguard/internal/source"
+	"github.com/kclguard/kclguard/internal/api"
 	"github.com/kclguard/kclguard/internal/fact"
 	"github.com/kclguard/kclguard/internal/timing"
 )
@@ -129,7 +130,7 @@ func (t *tip) adopt(r *round, page source.Page) {
 }
 
 func hasSpoiltIterator(failure *source.CallError) bool {
-	return failure.Code == "ExpiredIteratorException" || failure.Code == "InvalidArgumentException"
+	return failure.Code == api.ExpiredIterator || failure.Code == "InvalidArgumentException"
 }
 
 // readTail finds the last record of the latest stretch. Without it, a consumer that has caught up would look like one that
